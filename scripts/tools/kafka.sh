@@ -1,0 +1,2 @@
+# Apache Kafka with its command-line tools, Streams, Connect and MirrorMaker.
+from_maven

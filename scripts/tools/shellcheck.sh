@@ -1,0 +1,2 @@
+from_conda shellcheck=0.11.0
+expose shellcheck
