@@ -1,2 +1,2 @@
-# Apache Kafka with its command-line tools, Streams, Connect and MirrorMaker.
+# Apache Kafka with its command-line tools, Streams and the tiered-storage test plugin.
 from_maven
