@@ -1,0 +1,2 @@
+# Connect with its file connectors, and MirrorMaker.
+from_maven
