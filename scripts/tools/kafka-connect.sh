@@ -1,2 +1,2 @@
-# Connect with its file connectors, and MirrorMaker.
+# Connect and MirrorMaker, whose newest published jars are older than the broker.
 from_maven

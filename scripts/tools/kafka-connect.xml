@@ -8,7 +8,6 @@
     <kafka>4.3.2</kafka>
   </properties>
   <dependencies>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-file</artifactId><version>${kafka}</version></dependency>
     <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-mirror</artifactId><version>${kafka}</version></dependency>
     <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-runtime</artifactId><version>${kafka}</version></dependency>
     <dependency><groupId>org.apache.logging.log4j</groupId><artifactId>log4j-core</artifactId><version>2.25.5</version></dependency>
