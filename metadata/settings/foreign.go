@@ -1,0 +1,61 @@
+package settings
+
+import (
+	"path"
+	"strings"
+)
+
+// family is a group of Kafka's broker settings, as patterns for path.Match, that share one reason.
+type family struct{ patterns, reason string }
+
+// idleFamilies are accepted, so that a server.properties file can be carried over, and change nothing.
+var idleFamilies = []family{
+	{"num.*.threads num.recovery.threads.per.data.dir background.threads num.replica.fetchers queued.max.requests *.purgatory.purge.interval.requests group.coordinator.threads group.coordinator.append.linger.ms",
+		"there are no thread pools or request queues to size"},
+	{"socket.send.buffer.bytes socket.receive.buffer.bytes socket.listen.backlog.size", "the kernel sizes socket buffers"},
+	{"replica.fetch.* replica.socket.* replica.high.watermark.checkpoint.interval.ms", "leaders push to followers, which do not fetch"},
+	{"*.replication.throttled.rate replica.alter.log.dirs.io.max.bytes.per.second", "a new replica copies only the tail, so there is little to throttle"},
+	{"log.retention.check.interval.ms log.flush.*.checkpoint.interval.ms log.initial.task.delay.ms log.cleaner.backoff.ms log.cleaner.threads log.cleaner.io.* log.cleaner.dedupe.buffer.size log.cleaner.enable",
+		"one paced scan drives rolls, retention and compaction"},
+	{"remote.log.* remote.fetch.max.wait.ms", "every topic is tiered, into the bucket that --bucket names"},
+	{"offsets.topic.replication.factor transaction.state.log.replication.factor transaction.state.log.min.isr", "internal topics follow default.replication.factor and min.insync.replicas"},
+	{"offsets.topic.segment.bytes offsets.topic.compression.codec offsets.load.buffer.size transaction.state.log.segment.bytes transaction.state.log.load.buffer.size",
+		"the coordinators size their own segments and buffers"},
+	{"transaction.*.cleanup.interval.ms producer.id.expiration.check.interval.ms", "expiry needs no interval to be set"},
+	{"transaction.partition.verification.enable", "partitions are always verified"},
+	{"leader.imbalance.per.broker.percentage", "every leadership returns to its preferred replica, as in Kafka 4"},
+	{"group.consumer.min.* group.consumer.max.session.timeout.ms group.consumer.max.heartbeat.interval.ms", "they bound per-group configs, which do not exist"},
+	{"group.coordinator.rebalance.protocols", "the classic and consumer protocols are always on"},
+	{"group.share.* group.streams.* share.coordinator.*", "there are no share or streams groups"},
+	{"controlled.shutdown.*", "SIGTERM always drains"},
+	{"broker.heartbeat.interval.ms broker.session.timeout.ms", "an agent is fenced after 2 s of silence"},
+	{"inter.broker.protocol.version log.message.format.version", "there is one format, as in Kafka 4"},
+	{"sasl.kerberos.*", "there is no GSSAPI mechanism"},
+}
+
+// refusedFamilies would mislead if they were ignored. The reason says what to do instead.
+var refusedFamilies = []family{
+	{"listeners", "use --listen"},
+	{"advertised.listeners", "use --advertise"},
+	{"log.dir log.dirs metadata.log.dir", "use --data-dir"},
+	{"broker.rack", "use --rack"},
+	{"broker.id node.id", "agents are given their ids when they join; leave it out"},
+	{"zookeeper.* process.roles controller.*", "agents find each other through --bucket and choose their own controller; leave it out"},
+	{"inter.broker.listener.name security.inter.broker.protocol sasl.mechanism.inter.broker.protocol", "agents talk over --peer-listen, secured by FIRN_SECRET; leave it out"},
+	{"ssl.keystore.* ssl.key.password", "set firn.tls.cert.file and firn.tls.key.file to PEM files"},
+	{"ssl.truststore.*", "set firn.tls.client.ca.file to a PEM file"},
+	{"*sasl.jaas.config", "set FIRN_ADMIN_PASSWORD, then add users with kafka-configs"},
+	{"authorizer.class.name", "ACLs apply whenever clients authenticate; leave it out"},
+	{"*.class.name *.class *.classes metric.reporters", "Firn runs no Java plugins; leave it out"},
+}
+
+func reasonFor(families []family, key string) (string, bool) {
+	for _, f := range families {
+		for pattern := range strings.FieldsSeq(f.patterns) {
+			if matched, _ := path.Match(pattern, key); matched {
+				return f.reason, true
+			}
+		}
+	}
+	return "", false
+}
