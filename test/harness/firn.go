@@ -94,6 +94,22 @@ func (f *Firn) AddAgent(flags ...string) *Node {
 	return n
 }
 
+// WaitVoters waits until three agents hold a vote on the metadata, so that the
+// fleet can lose any one. All agents must be running.
+func (f *Firn) WaitVoters() {
+	f.t.Helper()
+	Eventually(f.t, "three agents vote", func(context.Context) error {
+		voters := 0.0
+		for _, n := range f.Nodes {
+			voters += n.Metric("firn_metadata_voter")
+		}
+		if voters != 3 {
+			return fmt.Errorf("%v do", voters)
+		}
+		return nil
+	})
+}
+
 // Metric sums the samples of an agent's metric that have all the labels, each
 // written `name="value"`. It fails the test if the agent has no such sample.
 func (n *Node) Metric(name string, labels ...string) (sum float64) {

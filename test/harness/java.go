@@ -7,8 +7,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const quickCompiler = "-XX:TieredStopAtLevel=1"
+
 // quickJVM trades top speed for a quick start.
-var quickJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m"}
+var quickJVM = []string{quickCompiler, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m"}
 
 // toolClasses has what Kafka's bin/kafka-NAME.sh scripts run, under org.apache.kafka.tools.
 var toolClasses = map[string]string{
@@ -48,6 +50,12 @@ func java(t T, tool string, jvmFlags []string, args ...string) Command {
 		"java", "-cp", filepath.Join(ToolPath(t, tool+"/libs"), "*"), "-Djava.net.preferIPv4Stack=true",
 		"-Dlog4j2.configurationFile=" + filepath.Join(Root(), "test", "harness", "log4j2.properties"),
 	}, jvmFlags, args)}
+}
+
+// WithFullSpeedJVM undoes the quick start of a Java command, for load tools.
+func (c Command) WithFullSpeedJVM() Command {
+	c.Args = slices.DeleteFunc(slices.Clone(c.Args), func(arg string) bool { return arg == quickCompiler })
+	return c
 }
 
 // KafkaTool is one of Kafka's command-line tools: "topics" is kafka-topics.sh.

@@ -1,0 +1,7 @@
+package chaos
+
+import "testing"
+
+func TestAFleetSurvivesEachFaultOnce(t *testing.T) {
+	Run(t, Options{Seed: 1})
+}

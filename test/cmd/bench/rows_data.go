@@ -1,0 +1,225 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"firn/test/harness"
+)
+
+// warmUp gets Kafka's produce, replication and fetch paths compiled: it sends
+// small batches, in rounds, until a byte costs hardly less than in the last.
+func warmUp(t *trial) {
+	const maxRounds, gain = 18, 0.95
+	topic := t.topic(t.plan.partitions)
+	p := t.producer(topic, traffic{batchBytes: 2 << 10})
+	defer p.Close()
+	r := t.read(topic, false)
+	defer func() { r.until(p.finish().bytes) }()
+	last := math.Inf(1)
+	for round := range maxRounds {
+		cpuBefore, recordsBefore := t.CPU(), p.records
+		t.measure(p.flood)
+		cost := (t.CPU() - cpuBefore).Seconds() / float64(p.records-recordsBefore)
+		t.Logf("  warm-up round %d: %s CPU-µs a record", round+1, figure(cost*1e6))
+		if cost > gain*last || p.records*int64(t.plan.recordBytes) >= t.plan.maxBytes {
+			return
+		}
+		last = cost
+	}
+}
+
+func produce(f traffic) func(*trial) {
+	return func(t *trial) {
+		p := t.producer(t.topic(t.plan.partitions), f)
+		defer p.Close()
+		t.measure(p.flood)
+	}
+}
+
+// stored is produce on one partition, so that nearly all reaches the bucket,
+// and reports how much room it takes there.
+func stored(f traffic) func(*trial) {
+	return func(t *trial) {
+		p := t.producer(t.topic(1), f)
+		defer p.Close()
+		before := t.bucketBytes()
+		t.measure(p.flood)
+		t.report(storedPercent, 100*float64(t.bucketBytes()-before)/float64(p.finish().bytes))
+	}
+}
+
+func activePartitions(t *trial) {
+	p := t.producer(t.topic(t.plan.manyPartitions), traffic{options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
+	defer p.Close()
+	t.measure(p.flood)
+}
+
+var perfTestSummary = regexp.MustCompile(`([\d.]+) records/sec .* (\d+) ms 50th, .* (\d+) ms 99th`)
+
+// javaProducer runs Kafka's own load tool, on the client's defaults. It takes a
+// count of records, not a time, so the count is what a slow run would send.
+func javaProducer(recordBytes int64) func(*trial) {
+	const slowRecordsPerSecond = 300_000
+	return func(t *trial) {
+		topic := t.topic(t.plan.partitions)
+		records := min(t.plan.maxBytes/recordBytes, int64(t.duration.Seconds()*slowRecordsPerSecond))
+		command := t.Tool("producer-perf-test", "--topic", topic, "--throughput", "-1",
+			"--num-records", fmt.Sprint(records), "--record-size", fmt.Sprint(recordBytes)).WithFullSpeedJVM()
+		var summary []string
+		number := func(group int) float64 {
+			value, err := strconv.ParseFloat(summary[group], 64)
+			require.NoError(t, err)
+			return value
+		}
+		t.measure(func(context.Context) work {
+			output := command.Output(t)
+			summary = perfTestSummary.FindStringSubmatch(output)
+			require.Contains(t, output, fmt.Sprintf("%d records sent", records))
+			require.NotNil(t, summary, output)
+			return work{bytes: records * recordBytes, elapsed: time.Duration(float64(records) / number(1) * float64(time.Second))}
+		})
+		t.report(p50, number(2))
+		t.report(p99, number(3))
+	}
+}
+
+func oneAtATime(producers int) func(*trial) {
+	return func(t *trial) {
+		topic := t.topic(t.plan.partitions)
+		clients := make([]*kgo.Client, producers)
+		send := func(i int) error {
+			return clients[i].ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: int32(i % t.plan.partitions), Value: noise()[i*100:][:100]}).FirstErr()
+		}
+		for i := range clients {
+			clients[i] = t.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+			defer clients[i].Close()
+			require.NoError(t, send(i))
+		}
+		t.measure(func(ctx context.Context) work { return t.closedLoop(ctx, producers, send) })
+	}
+}
+
+func fanOut(groups int) func(*trial) {
+	return func(t *trial) {
+		topic := t.topic(t.plan.partitions)
+		p := t.producer(topic, traffic{})
+		defer p.Close()
+		var readers []*reader
+		for range groups {
+			readers = append(readers, t.read(topic, false, kgo.ConsumerGroup(t.name())))
+		}
+		harness.Eventually(t, "the groups have formed", func(context.Context) error {
+			for _, r := range readers {
+				if _, generation := r.client.GroupMetadata(); generation < 1 {
+					return fmt.Errorf("one is at generation %d", generation)
+				}
+			}
+			return nil
+		})
+		t.measure(func(ctx context.Context) work {
+			start, sent := time.Now(), p.flood(ctx)
+			for _, r := range readers {
+				r.await(sent.bytes)
+			}
+			sent.elapsed = time.Since(start)
+			for _, r := range readers {
+				r.until(sent.bytes)
+			}
+			return sent
+		})
+	}
+}
+
+// topRate is measured once, on the first contender, with a consumer reading along.
+func (t *trial) topRate() float64 {
+	if t.plan.topRate == 0 {
+		topic := t.topic(t.plan.partitions)
+		p := t.producer(topic, traffic{})
+		defer p.Close()
+		ctx, cancel := context.WithTimeout(t.Context(), t.duration)
+		defer cancel()
+		r, start := t.read(topic, false), time.Now()
+		r.until(p.flood(ctx).bytes)
+		t.plan.topRate = float64(p.records) / time.Since(start).Seconds()
+		t.Logf("  the top rate of %s is %.0f records a second", t.Name, t.plan.topRate)
+		t.waitForUploads()
+	}
+	return t.plan.topRate
+}
+
+func latency(share float64) func(*trial) {
+	return func(t *trial) {
+		rate, topic := share*t.topRate(), t.topic(t.plan.partitions)
+		p := t.producer(topic, traffic{options: []kgo.Opt{kgo.ProducerLinger(0)}})
+		defer p.Close()
+		r := t.read(topic, true)
+		harness.Sleep(t.Context(), time.Second) // for the reader's first fetches
+		t.measure(func(ctx context.Context) work { return r.until(p.pace(ctx, rate).bytes) })
+	}
+}
+
+// A source fills a topic for catchUp and says how many bytes it holds.
+type source func(*trial) (topic string, bytes int64)
+
+func (t *trial) fill(configs ...string) (string, int64) {
+	topic := t.topic(t.plan.partitions, configs...)
+	p := t.producer(topic, traffic{batchBytes: largeBatchBytes})
+	defer p.Close()
+	sent := p.flood(t.Context())
+	t.waitForUploads()
+	return topic, sent.bytes
+}
+
+func fromDisk(t *trial) (string, int64) { return t.fill() }
+
+func fromBucket(t *trial) (string, int64) {
+	before := t.diskBytes()
+	topic, bytes := t.fill("local.retention.ms=1000", "segment.ms=5000")
+	harness.Eventually(t, "the topic has left the disks", func(context.Context) error {
+		if left := t.diskBytes() - before; left > bytes/10+bytesOfIndexes(t) {
+			return fmt.Errorf("%d bytes are left", left)
+		}
+		return nil
+	})
+	return topic, bytes
+}
+
+// bytesOfIndexes allows for the two sparse 10 MiB files of each of Kafka's active segments.
+func bytesOfIndexes(t *trial) int64 { return int64(t.plan.partitions*len(t.Nodes)) * 21 << 20 }
+
+// catchUp reads a whole topic, again and again, each time with a new client.
+func catchUp(from source) func(*trial) {
+	return func(t *trial) {
+		topic, bytes := from(t)
+		t.measure(func(ctx context.Context) (done work) {
+			for ctx.Err() == nil {
+				done.add(t.read(topic, false).until(bytes))
+			}
+			return done
+		})
+	}
+}
+
+func latencyBesideColdRead(t *trial) {
+	t.topRate()
+	topic, bytes := fromBucket(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	var cold sync.WaitGroup
+	defer cold.Wait()
+	defer cancel()
+	cold.Go(func() {
+		for ctx.Err() == nil {
+			t.read(topic, false).until(bytes)
+		}
+	})
+	latency(0.1)(t)
+}

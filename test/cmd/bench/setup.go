@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+
+	"firn/test/harness"
+)
+
+const (
+	firn  = "firn"
+	kafka = "kafka"
+
+	segmentBytes = 128 << 20 // Firn's own, given to Kafka so that both upload alike
+)
+
+// setup is the cluster that a row needs.
+type setup struct {
+	brokers   int
+	unstarted bool // the row starts it, and has it to itself
+}
+
+// contender is a running cluster with the folder that it tiers to.
+type contender struct {
+	*harness.Cluster
+	bucketDir   string
+	topicConfig []string
+	topicsMade  int
+}
+
+// kafkaJVM is what kafka-server-start.sh uses.
+var kafkaJVM = []string{
+	"-server", "-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
+	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
+}
+
+func (s setup) prepare(t harness.T, name string) *contender {
+	c := s.prepareKafka
+	if name == firn {
+		c = s.prepareFirn
+	}
+	prepared := c(t)
+	if !s.unstarted {
+		prepared.Start()
+	}
+	return prepared
+}
+
+// prepareFirn leaves every setting at its default.
+func (s setup) prepareFirn(t harness.T) *contender {
+	f := harness.NewFirn(t, harness.FirnOptions{Agents: s.brokers})
+	return &contender{Cluster: f.Cluster, bucketDir: f.Bucket.Dir}
+}
+
+func (s setup) prepareKafka(t harness.T) *contender {
+	c := &contender{bucketDir: t.TempDir(), topicConfig: []string{"remote.storage.enable=true"}}
+	settings := []string{
+		// The system sizes socket buffers, as it does for Firn; Kafka's default is 100 KB.
+		"socket.send.buffer.bytes=-1", "socket.receive.buffer.bytes=-1", "replica.socket.receive.buffer.bytes=-1",
+		"replica.fetch.max.bytes=8388608",
+		fmt.Sprint("log.segment.bytes=", segmentBytes),
+		// Free the disk between rows.
+		"log.segment.delete.delay.ms=0", "log.retention.check.interval.ms=5000", "log.initial.task.delay.ms=1000",
+	}
+	if s.brokers == 1 {
+		// Firn fsyncs a sole copy before it answers.
+		settings = append(settings, "log.flush.interval.messages=1")
+	}
+	c.Cluster = harness.NewKafka(t, harness.KafkaOptions{Nodes: s.brokers, Settings: settings, JVMFlags: kafkaJVM, TierDir: c.bucketDir})
+	return c
+}
