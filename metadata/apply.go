@@ -20,6 +20,7 @@ func (i *Image) Apply(records []Record, revision uint64) (*Image, error) {
 		}
 	}
 	if !sameDefaults(&i.Cluster, &next.Cluster) {
+		next.settings = next.Layers().Broker()
 		for t := range i.Topics() {
 			b.change(t.ID).resolve = true
 		}

@@ -4,6 +4,8 @@ package metadata
 import (
 	"iter"
 	"slices"
+
+	"firn/metadata/settings"
 )
 
 // MaxPartitions is the most partitions that a cluster holds.
@@ -15,6 +17,7 @@ type Image struct {
 	Revision uint64
 	Cluster  Cluster
 
+	settings       *settings.Broker
 	agents         []*Agent
 	topicsByID     *table[Topic]
 	topicsByName   *table[Topic]
@@ -28,10 +31,14 @@ type Image struct {
 // Empty is the Image before any record.
 func Empty() *Image {
 	return &Image{
+		settings:   settings.Layers{}.Broker(),
 		topicsByID: new(table[Topic]), topicsByName: new(table[Topic]), deleted: new(table[DeletedTopic]),
 		acls: new(table[ACL]), users: new(table[User]), quotas: new(table[Quota]),
 	}
 }
+
+// Settings are the fleet-wide broker settings.
+func (i *Image) Settings() *settings.Broker { return i.settings }
 
 // Agent returns nil for an unknown id.
 func (i *Image) Agent(id int32) *Agent {

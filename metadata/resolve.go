@@ -3,17 +3,24 @@ package metadata
 import (
 	"cmp"
 	"maps"
+
+	"firn/metadata/settings"
 )
+
+// Layers are the cluster's defaults.
+func (i *Image) Layers() settings.Layers {
+	return settings.Layers{Dynamic: i.Cluster.Dynamic, Static: i.Cluster.Static}
+}
 
 // DefaultCopies is the replication factor of topics that were made without one.
 func (i *Image) DefaultCopies() int {
-	return i.keptCopies(max(1, i.Cluster.GrownCopies))
+	return keptCopies(i.Cluster.DevAgents, cmp.Or(i.settings.DefaultReplicationFactor, i.Cluster.GrownCopies, 1))
 }
 
 // keptCopies applies the rule of firn dev, which keeps no more copies than it has agents.
-func (i *Image) keptCopies(asked int) int {
-	if i.Cluster.DevAgents > 0 {
-		return min(asked, i.Cluster.DevAgents)
+func keptCopies(devAgents, asked int) int {
+	if devAgents > 0 {
+		return min(asked, devAgents)
 	}
 	return asked
 }
@@ -21,7 +28,9 @@ func (i *Image) keptCopies(asked int) int {
 // Resolve fills in what follows from a topic's record and the cluster's defaults. The topic must not be in an Image yet.
 func (i *Image) Resolve(t *Topic) {
 	t.Internal = IsInternal(t.Name)
-	t.Copies = i.keptCopies(cmp.Or(t.ReplicationFactor, i.DefaultCopies()))
+	t.Settings = i.Layers().Topic(t.Configs)
+	t.devAgents = i.Cluster.DevAgents
+	t.Copies = keptCopies(t.devAgents, cmp.Or(t.ReplicationFactor, i.DefaultCopies()))
 	t.MinISR = t.MinISRFor(t.Copies)
 }
 

@@ -2,6 +2,8 @@ package metadata
 
 import (
 	"slices"
+
+	"firn/metadata/settings"
 )
 
 // The topics that the coordinators keep their state in.
@@ -28,15 +30,15 @@ type Topic struct {
 	// Configs holds exactly the keys that were set on the topic.
 	Configs map[string]string `json:"configs,omitempty"`
 
-	Internal bool `json:"-"`
+	Internal bool            `json:"-"`
+	Settings *settings.Topic `json:"-"`
 	// Copies and MinISR are the effective values for partitions that were not reassigned by hand.
 	// CopiesOf and MinISROf hold for every partition.
 	Copies     int          `json:"-"`
 	MinISR     int          `json:"-"`
 	Partitions []*Partition `json:"-"`
 
-	// chosenMinISR is min.insync.replicas where some layer sets it, and 0 otherwise.
-	chosenMinISR int
+	devAgents int
 }
 
 // Record stores the topic, without its partitions.
@@ -62,7 +64,7 @@ func (t *Topic) Partition(index int32) *Partition {
 // CopiesOf is the number of copies wanted of a partition.
 func (t *Topic) CopiesOf(p *Partition) int {
 	if p.Copies > 0 {
-		return p.Copies
+		return keptCopies(t.devAgents, p.Copies)
 	}
 	return t.Copies
 }
@@ -73,8 +75,8 @@ func (t *Topic) MinISROf(p *Partition) int { return t.MinISRFor(t.CopiesOf(p)) }
 // MinISRFor is the effective min.insync.replicas where so many copies are wanted.
 func (t *Topic) MinISRFor(copies int) int {
 	switch {
-	case t.chosenMinISR > 0:
-		return min(t.chosenMinISR, copies)
+	case t.Settings.MinInsyncReplicas > 0:
+		return min(t.Settings.MinInsyncReplicas, copies)
 	case copies >= SafeCopies:
 		return 2
 	default:

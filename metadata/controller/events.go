@@ -26,10 +26,11 @@ type Register struct {
 	// CleanStart is the number of the last start that ended with every log fsynced.
 	CleanStart int64
 	ProcessID  string
-	// FormerID is the id that the disk last had, which it gets again if that is free.
-	FormerID  int32
-	Static    map[string]string
-	DevAgents int
+	Static     map[string]string
+	DevAgents  int
+	// TakeOver is for a voter that finds no controller to register with. It is a TakeOver in the same decision.
+	TakeOver bool
+	Fence    []Member
 }
 
 // TakeOver makes an agent the controller, and fences those that it found dead.
