@@ -39,6 +39,7 @@ func (e *entry) appendTo(out []byte) []byte {
 	out = kbin.AppendInt16(out, e.epoch)
 	out = kbin.AppendInt32(out, e.coordinatorEpoch)
 	out = kbin.AppendInt64(out, e.lastTimestamp)
+	out = kbin.AppendInt64(out, e.lastMarkerMs)
 	out = kbin.AppendInt64(out, e.idleSinceMs)
 	out = kbin.AppendInt64(out, e.transactionStart)
 	out = append(out, e.count)
@@ -84,7 +85,7 @@ func Decode(data []byte) (*State, error) {
 
 func (e *entry) readFrom(r *kbin.Reader) bool {
 	e.epoch, e.coordinatorEpoch = r.Int16(), r.Int32()
-	e.lastTimestamp, e.idleSinceMs, e.transactionStart = r.Int64(), r.Int64(), r.Int64()
+	e.lastTimestamp, e.lastMarkerMs, e.idleSinceMs, e.transactionStart = r.Int64(), r.Int64(), r.Int64(), r.Int64()
 	if e.count = uint8(r.Int8()); e.count > rememberedBatches {
 		return false
 	}

@@ -33,6 +33,7 @@ type entry struct {
 	count            uint8 // of recent
 	coordinatorEpoch int32
 	lastTimestamp    int64
+	lastMarkerMs     int64
 	// idleSinceMs is the broker's time at the first Expire after the last write, or 0 before that.
 	// Record timestamps would not do: a backfill would lose its sequences at once.
 	idleSinceMs      int64
@@ -64,6 +65,8 @@ type Description struct {
 	CoordinatorEpoch int32
 	// TransactionStart is the first offset of the open transaction, or -1.
 	TransactionStart int64
+	// LastMarkerMs is the timestamp of the producer's last marker, or 0.
+	LastMarkerMs int64
 }
 
 // New returns the state of an empty log.
@@ -107,7 +110,7 @@ func (s *State) put(id int64, e *entry) {
 func (s *State) endTransaction(e *entry, b batch.Batch) (Aborted, bool) {
 	marker, legible := b.Marker() // compaction empties a marker only once the records that it ended are gone
 	if legible {
-		e.coordinatorEpoch = marker.CoordinatorEpoch
+		e.coordinatorEpoch, e.lastMarkerMs = marker.CoordinatorEpoch, b.MaxTimestamp()
 	}
 	first := e.transactionStart
 	if first == noTransaction {
@@ -170,7 +173,7 @@ func (s *State) OpenTransaction(producerID int64, epoch int16) bool {
 func (s *State) Describe() []Description {
 	all := make([]Description, 0, len(s.producers))
 	for id, e := range s.producers {
-		all = append(all, Description{id, e.epoch, e.lastSequence(), e.lastTimestamp, e.coordinatorEpoch, e.transactionStart})
+		all = append(all, Description{id, e.epoch, e.lastSequence(), e.lastTimestamp, e.coordinatorEpoch, e.transactionStart, e.lastMarkerMs})
 	}
 	slices.SortFunc(all, func(a, b Description) int { return cmp.Compare(a.ProducerID, b.ProducerID) })
 	return all

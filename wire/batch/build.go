@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 )
@@ -125,6 +126,10 @@ type Marker struct {
 	ProducerEpoch    int16
 	CoordinatorEpoch int32
 	Commit           bool
+	// Bumped says that ProducerEpoch is above the epoch of the records that the marker ends. It is not stored.
+	Bumped bool
+	// DecidedMs, unless 0, becomes the batch's timestamp, which then names the transaction in all its partitions.
+	DecidedMs int64
 }
 
 // A marker's key is a version and a type; its value is a version and the coordinator's epoch.
@@ -138,7 +143,7 @@ var abortKey, commitKey = []byte{0, 0, 0, 0}, []byte{0, 0, 0, 1}
 
 // BuildMarker returns the control batch for m.
 func BuildMarker(m Marker, nowMs int64) Batch {
-	r := Record{Timestamp: nowMs, Key: abortKey, Value: make([]byte, markerValueBytes)}
+	r := Record{Timestamp: cmp.Or(m.DecidedMs, nowMs), Key: abortKey, Value: make([]byte, markerValueBytes)}
 	if m.Commit {
 		r.Key = commitKey
 	}
@@ -148,7 +153,8 @@ func BuildMarker(m Marker, nowMs int64) Batch {
 	return b.seal()
 }
 
-// Marker returns the marker that b holds. It returns false for data and for a control batch that compaction emptied.
+// Marker returns the marker that b holds, without Bumped and DecidedMs.
+// It returns false for data and for a control batch that compaction emptied.
 func (b Batch) Marker() (Marker, bool) {
 	var f fields
 	body := b[HeaderBytes:]
