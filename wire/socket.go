@@ -1,0 +1,41 @@
+package wire
+
+import (
+	"crypto/tls"
+	"net"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// rawSocket returns nil unless the bytes of c are those of a TCP socket.
+func rawSocket(c net.Conn) syscall.RawConn {
+	if tcp, ok := c.(*net.TCPConn); ok {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			return raw
+		}
+	}
+	return nil
+}
+
+// transport is the connection under any TLS. Closing it never waits to say goodbye.
+func transport(c net.Conn) net.Conn {
+	if secure, ok := c.(*tls.Conn); ok {
+		c = secure.NetConn()
+	}
+	if gathered, ok := c.(*gatherConn); ok {
+		return gathered.Conn
+	}
+	return c
+}
+
+// peerClosed notices a closed connection without reading from it.
+func peerClosed(c net.Conn) (closed bool) {
+	if raw := rawSocket(transport(c)); raw != nil {
+		_ = raw.Control(func(fd uintptr) {
+			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: pollPeerClosed}}, 0)
+			closed = n > 0
+		})
+	}
+	return closed
+}

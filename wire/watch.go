@@ -1,0 +1,49 @@
+package wire
+
+import "time"
+
+const (
+	// watchInterval spaces the checks of all connections, which spare each read a deadline of its own.
+	watchInterval = 500 * time.Millisecond
+	// A request that holds contended memory must bring in minProgressBytes every stallTime, or be done.
+	stallTime        = 2 * time.Second
+	minProgressBytes = 1 << 20
+	// quietTime is how long a request waits in silence between checks that its client is still there.
+	quietTime = 5 * time.Second
+)
+
+// watch is what the server's periodic check remembers about a connection.
+type watch struct {
+	opened time.Time
+
+	trafficBytes     int64
+	active, verified time.Time
+
+	reservation, receivedBytes int64
+	progressed                 time.Time
+}
+
+// verdict says why the connection should be closed, or nothing.
+func (w *watch) verdict(c *Conn, limits Limits, now time.Time) (reason, detail string) {
+	received := c.frames.received.Load()
+	if traffic := received + c.sender.sent.Load(); traffic != w.trafficBytes {
+		w.trafficBytes, w.active, w.verified = traffic, now, now
+	}
+	if count := c.reservation.count.Load(); count != w.reservation || received-w.receivedBytes >= minProgressBytes {
+		w.reservation, w.receivedBytes, w.progressed = count, received, now
+	}
+	waiting := c.unanswered.Load() > 0
+	switch {
+	case !c.loggedIn.Load() && now.Sub(w.opened) > limits.LoginTime:
+		return "login_timeout", "it did not log in within " + limits.LoginTime.String()
+	case c.reservation.contended() && now.Sub(w.progressed) > stallTime:
+		return "stalled", "its request made no progress while others waited for queued.max.request.bytes"
+	case !waiting && limits.MaxIdle > 0 && now.Sub(w.active) > limits.MaxIdle:
+		return "idle", ""
+	case waiting && now.Sub(w.verified) > quietTime:
+		if w.verified = now; peerClosed(c.socket) {
+			return "abandoned", ""
+		}
+	}
+	return "", ""
+}
