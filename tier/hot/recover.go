@@ -224,7 +224,7 @@ func (l *Log) finishRecovery(files listing, saved checkpoint) error {
 		}
 	}
 	if strays := l.strays(files); len(strays) > 0 {
-		l.repairs = append(l.repairs, func() error { return l.removeFiles(strays) }, func() error { return l.disk.fs.SyncDir(l.dir) })
+		l.repairs = append(l.repairs, func() error { return l.removeFiles(strays) }, l.syncEntries)
 	}
 	if l.lost || saved.TopicID != l.id.TopicID {
 		l.saved = l.checkpoint()

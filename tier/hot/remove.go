@@ -52,7 +52,7 @@ func (l *Log) removeFiles(paths []string) error {
 // It must not run beside a write.
 //
 // No file is shortened: the kernel may still be sending its pages. The cut segment keeps its dead bytes,
-// and a new segment at the cut tells recovery where they begin.
+// and a new segment at the cut tells recovery where they begin. Making that segment is the atomic step.
 func (l *Log) Truncate(offset int64) error {
 	if offset < l.Offsets().LocalStart {
 		return l.Reset(0, nil)
@@ -76,16 +76,22 @@ func (l *Log) Truncate(offset int64) error {
 	doomed := l.cut(kept, atCut)
 	lowered := l.checkpoint()
 	l.saved = lowered
+	mark := offsetPath(l.dir, l.end, logSuffix)
+	doomed = slices.DeleteFunc(doomed, func(path string) bool { return path == mark })
 	l.repairs = append(l.repairs,
 		func() error { return l.writeCheckpoint(lowered, true) },
+		func() error { return replace(l.disk.fs, mark, nil) },
+		l.syncEntries,
 		func() error { return l.removeFiles(doomed) },
-		l.openSegment,
-		func() error { return l.disk.fs.SyncDir(l.dir) })
+		l.syncEntries,
+		l.openSegment)
 	if err := l.repair(); err != nil {
 		return fmt.Errorf("truncating %s: %w", l.id, err)
 	}
 	return nil
 }
+
+func (l *Log) syncEntries() error { return l.disk.fs.SyncDir(l.dir) }
 
 // cut ends the log, in memory, with the kept part of one segment. It returns the files to delete, newest first.
 func (l *Log) cut(kept *segment, atCut history) (doomed []string) {
