@@ -2,10 +2,8 @@ package chaos
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -46,7 +44,8 @@ func (h *History) readFinalState(t harness.T, c *harness.Cluster) {
 		for _, id := range detail.ISR {
 			node := c.NodeOf(metadata, id)
 			require.NotNil(t, node, "%v has the absent agent %d in its ISR", p, id)
-			batches := readBatches(t, node.DataDir, p)
+			batches := readBatches(t, filepath.Join(node.LogDir, p.String()))
+			// A replica that took over from the bucket may rightly hold nothing.
 			h.Replicas[p] = append(h.Replicas[p], Replica{node.Name, batches})
 			stored += len(batches)
 		}
@@ -98,22 +97,21 @@ func (h *History) readLogs(t harness.T, c *harness.Cluster) {
 	}
 }
 
-// readBatches lists a partition's batches from the segment files under dataDir.
-func readBatches(t harness.T, dataDir string, p Partition) (batches []StoredBatch) {
+// readBatches lists the batches in the segment files of a partition's folder.
+func readBatches(t harness.T, dir string) (batches []StoredBatch) {
 	const lengthEnd = 12 // a batch's length counts from here
-	require.NoError(t, filepath.WalkDir(dataDir, func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".log" || filepath.Base(filepath.Dir(path)) != p.String() {
-			return err
-		}
+	segments, err := filepath.Glob(filepath.Join(dir, "*.log"))
+	require.NoError(t, err)
+	for _, path := range segments {
 		data, err := os.ReadFile(path)
-		for len(data) > lengthEnd && binary.BigEndian.Uint32(data[8:]) > 0 {
+		require.NoError(t, err)
+		for len(data) > 0 {
 			var b kmsg.RecordBatch
 			require.NoError(t, b.ReadFrom(data), path)
 			size := lengthEnd + int(b.Length)
 			batches = append(batches, StoredBatch{b.FirstOffset, b.FirstOffset + int64(b.LastOffsetDelta) + 1, crc32.ChecksumIEEE(data[:size])})
 			data = data[size:]
 		}
-		return err
-	}))
+	}
 	return batches
 }

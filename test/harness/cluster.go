@@ -22,11 +22,13 @@ type Node struct {
 	*Process
 	Address     string // for Kafka clients
 	DataDir     string
+	LogDir      string // holds a folder for each partition
 	HTTPAddress string // Firn only
 	PeerAddress string // Firn only
 
-	ready func(context.Context) error
-	proxy *Proxy
+	ready  func(context.Context) error
+	proxy  *Proxy
+	format *Process // Kafka only: prepares an empty disk
 }
 
 // Start launches the node and waits until it serves clients. To bring back a
@@ -50,6 +52,10 @@ func (n *Node) WaitReady() {
 func (n *Node) Wipe() {
 	require.False(n.t, n.Running(), "stop %s before wiping it", n.Name)
 	require.NoError(n.t, os.RemoveAll(n.DataDir))
+	if n.format != nil {
+		n.format.Launch()
+		require.Zero(n.t, n.format.Wait())
+	}
 }
 
 // DirBytes is the size of the files under dir, which may be changing.

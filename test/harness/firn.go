@@ -72,6 +72,7 @@ func NewFirn(t T, options FirnOptions) *Firn {
 func (f *Firn) AddAgent(flags ...string) *Node {
 	t := f.t
 	n := &Node{Address: FreeAddress(t), PeerAddress: FreeAddress(t), HTTPAddress: FreeAddress(t), DataDir: filepath.Join(t.TempDir(), "data")}
+	n.LogDir = filepath.Join(n.DataDir, "logs")
 	args := []string{
 		FirnBinary(t), "agent", "--bucket", f.Bucket.URL, "--data-dir", n.DataDir,
 		"--listen", n.Address, "--peer-listen", n.PeerAddress, "--http-listen", n.HTTPAddress,

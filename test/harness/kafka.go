@@ -47,9 +47,9 @@ func NewKafka(t T, options KafkaOptions) *Cluster {
 		voters = append(voters, fmt.Sprintf("%d@%s", i+1, controllers[i]))
 	}
 	c := &Cluster{Name: "kafka", t: t}
-	var formats []*Process
 	for i, controller := range controllers {
 		n := &Node{Address: FreeAddress(t), DataDir: t.TempDir()}
+		n.LogDir = n.DataDir
 		properties := filepath.Join(t.TempDir(), "server.properties")
 		lines := slices.Concat([]string{
 			fmt.Sprintf("node.id=%d", i+1),
@@ -62,12 +62,11 @@ func NewKafka(t T, options KafkaOptions) *Cluster {
 		n.ready = func(ctx context.Context) error { return c.listsItself(ctx, n) }
 		c.Nodes = append(c.Nodes, n)
 
-		format := NewProcess(t, n.Name+"-format", Java(t, "kafka", "kafka.tools.StorageTool", "format", "-t", kafkaClusterID, "-c", properties))
-		format.Launch()
-		formats = append(formats, format)
+		n.format = NewProcess(t, n.Name+"-format", Java(t, "kafka", "kafka.tools.StorageTool", "format", "-t", kafkaClusterID, "-c", properties))
+		n.format.Launch()
 	}
-	for _, format := range formats {
-		require.Zero(t, format.Wait())
+	for _, n := range c.Nodes {
+		require.Zero(t, n.format.Wait())
 	}
 	return c
 }

@@ -48,11 +48,13 @@ func rows() []row {
 		{name: "read-disk", about: "Catch up from disk", setup: three, run: catchUp(fromDisk)},
 		{name: "read-bucket", about: "Catch up from the bucket", setup: three, run: catchUp(fromBucket), once: true},
 		{name: "beside-cold-read", about: "End to end at 10%, beside a bucket reader", setup: three, run: latencyBesideColdRead, once: true},
+		{name: "compaction", about: "Produce to 10,000 keys and compact", setup: three, run: compaction(10_000)},
 		{name: "transactions", about: "16 producers, transactions of 10 records", setup: three, run: transactions(16, 10)},
 		{name: "commits", about: "50 groups committing offsets", setup: three, run: commits(50)},
 		{name: "rebalance", about: "Rebalance of 200 members", setup: three, run: rebalance(200), once: true},
 		{name: "create-topics", about: "Create 1,000 topics", setup: three, run: createTopics(1000), once: true},
 		{name: "partitions-active", about: "Produce to many partitions", setup: three, run: activePartitions, once: true},
+		{name: "replace", about: "Refill a wiped broker until it is in sync", setup: three, run: replace, once: true},
 		{name: "partitions-idle", about: "Many idle partitions", setup: setup{brokers: 3, unstarted: true}, run: idlePartitions},
 	}
 }

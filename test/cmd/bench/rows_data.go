@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -10,13 +11,14 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"firn/test/harness"
 )
 
 // warmUp gets Kafka's produce, replication and fetch paths compiled: it sends
-// small batches, in rounds, until a byte costs hardly less than in the last.
+// small batches, in rounds, until two in a row have made a record no cheaper.
 func warmUp(t *trial) {
 	const maxRounds, gain = 18, 0.95
 	topic := t.topic(t.plan.partitions)
@@ -24,16 +26,18 @@ func warmUp(t *trial) {
 	defer p.Close()
 	r := t.read(topic, false)
 	defer func() { r.until(p.finish().bytes) }()
-	last := math.Inf(1)
+	best, idleRounds := math.Inf(1), 0
 	for round := range maxRounds {
 		cpuBefore, recordsBefore := t.CPU(), p.records
 		t.measure(p.flood)
 		cost := (t.CPU() - cpuBefore).Seconds() / float64(p.records-recordsBefore)
 		t.Logf("  warm-up round %d: %s CPU-µs a record", round+1, figure(cost*1e6))
-		if cost > gain*last || p.records*int64(t.plan.recordBytes) >= t.plan.maxBytes {
+		if idleRounds++; cost < gain*best {
+			best, idleRounds = cost, 0
+		}
+		if idleRounds == 2 || p.records*int64(t.plan.recordBytes) >= t.plan.maxBytes {
 			return
 		}
-		last = cost
 	}
 }
 
@@ -222,4 +226,40 @@ func latencyBesideColdRead(t *trial) {
 		}
 	})
 	latency(0.1)(t)
+}
+
+const compacted = "cleanup.policy=compact"
+
+// compaction counts CPU until only the last value of each key is left.
+func compaction(keys int) func(*trial) {
+	return func(t *trial) {
+		topic := t.topic(t.plan.partitions, compacted, "max.compaction.lag.ms=5000")
+		p := t.producer(topic, traffic{batchBytes: largeBatchBytes, keys: keys})
+		defer p.Close()
+		t.measure(func(ctx context.Context) work {
+			start, sent := time.Now(), p.flood(ctx)
+			sent.elapsed = time.Since(start)
+			harness.Eventually(t, "the topic is compacted", func(ctx context.Context) error {
+				harness.Sleep(ctx, time.Second)
+				left, err := t.offsetsSpanned(ctx, topic)
+				if err == nil && left > int64(keys) {
+					err = fmt.Errorf("%d records are left", left)
+				}
+				return err
+			})
+			return sent
+		})
+	}
+}
+
+// offsetsSpanned sums, over partitions, the offsets from the first record to the end.
+func (t *trial) offsetsSpanned(ctx context.Context, topic string) (total int64, err error) {
+	client := t.client()
+	defer client.Close()
+	admin := kadm.NewClient(client)
+	// Asking by time finds a record; the log start stays where it was.
+	firsts, firstsErr := admin.ListOffsetsAfterMilli(ctx, 1, topic)
+	ends, endsErr := admin.ListEndOffsets(ctx, topic)
+	ends.Each(func(end kadm.ListedOffset) { total += end.Offset - firsts[topic][end.Partition].Offset })
+	return total, errors.Join(firstsErr, endsErr, firsts.Error(), ends.Error())
 }

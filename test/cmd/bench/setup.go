@@ -22,9 +22,9 @@ type setup struct {
 // contender is a running cluster with the folder that it tiers to.
 type contender struct {
 	*harness.Cluster
-	bucketDir   string
-	topicConfig []string
-	topicsMade  int
+	bucketDir  string
+	tiering    []string // what a topic needs to be tiered
+	topicsMade int
 }
 
 // kafkaJVM is what kafka-server-start.sh uses.
@@ -52,11 +52,11 @@ func (s setup) prepareFirn(t harness.T) *contender {
 }
 
 func (s setup) prepareKafka(t harness.T) *contender {
-	c := &contender{bucketDir: t.TempDir(), topicConfig: []string{"remote.storage.enable=true"}}
+	c := &contender{bucketDir: t.TempDir(), tiering: []string{"remote.storage.enable=true"}}
 	settings := []string{
 		// The system sizes socket buffers, as it does for Firn; Kafka's default is 100 KB.
 		"socket.send.buffer.bytes=-1", "socket.receive.buffer.bytes=-1", "replica.socket.receive.buffer.bytes=-1",
-		"replica.fetch.max.bytes=8388608",
+		"replica.fetch.max.bytes=8388608", "log.cleaner.backoff.ms=1000",
 		fmt.Sprint("log.segment.bytes=", segmentBytes),
 		// Free the disk between rows.
 		"log.segment.delete.delay.ms=0", "log.retention.check.interval.ms=5000", "log.initial.task.delay.ms=1000",

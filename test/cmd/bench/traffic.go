@@ -43,7 +43,7 @@ type traffic struct {
 	batchBytes int  // default: 16 KiB, as in the Java client
 	json       bool // default: incompressible
 	codec      kgo.CompressionCodec
-	keys       int // default: no keys
+	keys       int // taken in turn; default: no keys
 	options    []kgo.Opt
 }
 
@@ -87,7 +87,7 @@ func (p *producer) next() *kgo.Record {
 	p.records++
 	record := &kgo.Record{Value: p.corpus[at : at+size]}
 	if p.keys > 0 {
-		record.Key = binary.BigEndian.AppendUint64(nil, uint64(mathrand.IntN(p.keys)))
+		record.Key = binary.BigEndian.AppendUint64(nil, uint64(p.records)%uint64(p.keys))
 	}
 	return record
 }

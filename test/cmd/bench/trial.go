@@ -69,7 +69,10 @@ func (t *trial) name() string {
 // topic makes a topic that is deleted after the trial.
 func (t *trial) topic(partitions int, configs ...string) string {
 	name := t.name()
-	t.CreateTopic(name, partitions, append(configs, t.topicConfig...)...)
+	if !slices.Contains(configs, compacted) { // Kafka cannot tier these
+		configs = append(configs, t.tiering...)
+	}
+	t.CreateTopic(name, partitions, configs...)
 	t.topics = append(t.topics, name)
 	return name
 }
