@@ -273,6 +273,13 @@ func (l *Log) Advance(to Tiers) bool {
 	return l.tiers != was
 }
 
+// ForgetPackedPastEnd is for a new leader, whose next records are in no pack whatever it heard as a follower.
+func (l *Log) ForgetPackedPastEnd() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tiers.PackedEnd = min(l.tiers.PackedEnd, l.end)
+}
+
 // Offsets returns the log's offsets at one moment.
 func (l *Log) Offsets() Offsets {
 	l.mu.Lock()

@@ -246,6 +246,9 @@ func (l *Log) noticed(offset int64, err error) error {
 	defer l.mu.Unlock()
 	if i := l.search(offset); i < len(l.segments) && offset >= l.start {
 		l.damage, l.damagedEnd = err, max(l.damagedEnd, l.segments[i].End)
+		if l.segments[i] == l.active {
+			l.roll() // new records go to a segment that can be uploaded
+		}
 	}
 	return err
 }

@@ -205,7 +205,6 @@ func (l *Log) finishRecovery(files listing, saved checkpoint) error {
 	l.folderUnsynced, l.entriesChanged = l.synced == 0, l.synced < l.end || l.active != nil
 	l.committed = max(l.start, min(saved.Committed, l.end))
 	l.tiers = saved.Tiers
-	l.tiers.PackedEnd = min(l.tiers.PackedEnd, l.end)
 	if l.lost = max(saved.Committed, saved.Synced) > l.end; l.lost {
 		l.disk.logger.Warn("the log is shorter than it was", "partition", l.id, "end", l.end, "committed", saved.Committed, "synced", saved.Synced)
 	}
