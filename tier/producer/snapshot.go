@@ -32,8 +32,10 @@ func (s *State) Encode() []byte {
 	for _, t := range s.ended {
 		out = kbin.AppendInt64(kbin.AppendInt64(out, t.firstOffset), t.markerOffset)
 	}
-	return kbin.AppendUint32(out, crc32.Checksum(out, castagnoli))
+	return withCRC(out)
 }
+
+func withCRC(body []byte) []byte { return kbin.AppendUint32(body, crc32.Checksum(body, castagnoli)) }
 
 func (e *entry) appendTo(out []byte) []byte {
 	out = kbin.AppendInt16(out, e.epoch)
