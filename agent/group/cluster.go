@@ -10,7 +10,7 @@ type Cluster interface {
 	Topic(name string) (Topic, bool)
 	TopicByID(id [16]byte) (Topic, bool)
 	Topics() iter.Seq[Topic]
-	// TopicsVersion changes whenever a topic appears, goes or grows. It is never 0.
+	// TopicsVersion changes whenever a topic appears, goes or grows, and when an ACL changes. It is never 0.
 	TopicsVersion() uint64
 	// Era rises with each recovery from the bucket.
 	Era() int64
@@ -38,7 +38,6 @@ type Config struct {
 	// Assignors names the server-side assignors on offer; the first is the default.
 	Assignors                    []string
 	AllowUpgrade, AllowDowngrade bool
-	RegexRefreshInterval         time.Duration
 
 	OffsetRetention, OffsetRetentionCheckInterval time.Duration
 	CommitTimeout                                 time.Duration
@@ -57,4 +56,9 @@ type Client struct {
 	CanDescribe func(topic string) bool
 }
 
-func millis(ms int32) time.Duration { return time.Duration(ms) * time.Millisecond }
+// forever stands in for settings that are too long for a Duration.
+const forever = 100 * 365 * 24 * time.Hour
+
+func millis[T int32 | int64](ms T) time.Duration {
+	return time.Duration(min(int64(ms), forever.Milliseconds())) * time.Millisecond
+}

@@ -37,8 +37,7 @@ func compileRegex(expression string) (*regexp.Regexp, error) {
 // matchRegex brings an expression up to date, with the rights of a client that subscribes to it, and reports whether its topics changed.
 func (c *consumerGroup) matchRegex(op *coordinator.Op, cluster Cluster, expression string, client Client) bool {
 	old, nowMs := c.regexes[expression], op.Now.UnixMilli()
-	if expression == "" || (old != nil && old.topicsVersion == cluster.TopicsVersion() &&
-		nowMs-old.resolvedMs < cluster.Config().RegexRefreshInterval.Milliseconds()) {
+	if expression == "" || (old != nil && old.topicsVersion == cluster.TopicsVersion()) {
 		return false
 	}
 	compiled, err := compileRegex(expression)

@@ -12,10 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"firn/agent/coordinator"
+	"firn/metadata"
 	"firn/wire/kafkaerr"
 )
-
-const offsetsTopic = "__consumer_offsets"
 
 // maxNameBytes is the most that the protocol's strings and the stored keys can hold.
 const maxNameBytes = math.MaxInt16
@@ -26,7 +25,8 @@ type Coordinator struct {
 	runtime *coordinator.Runtime[*shard]
 	cluster func() Cluster
 	logger  *slog.Logger
-	metrics *metrics
+	closing context.Context
+	close   context.CancelFunc
 }
 
 // New starts a coordinator on any log and source of metadata. An agent uses Open.
@@ -34,21 +34,25 @@ func New(log coordinator.Log, cluster func() Cluster, logger *slog.Logger, regis
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	c := &Coordinator{cluster: cluster, logger: logger, metrics: newMetrics(registerer)}
+	c, metrics := &Coordinator{cluster: cluster, logger: logger}, newMetrics(registerer)
+	c.closing, c.close = context.WithCancel(context.Background())
 	c.runtime = coordinator.Start(coordinator.Options[*shard]{
-		Topic: offsetsTopic, Log: log, Logger: logger, Metrics: registerer,
+		Topic: metadata.OffsetsTopic, Log: log, Logger: logger, Metrics: registerer,
 		Partitions: func() int32 {
-			topic, _ := cluster().Topic(offsetsTopic)
+			topic, _ := cluster().Topic(metadata.OffsetsTopic)
 			return topic.Partitions
 		},
 		WriteTimeout: func() time.Duration { return cluster().Config().CommitTimeout },
-		NewMachine:   func(_, _ int32) *shard { return newShard(cluster, logger, c.metrics) },
+		NewMachine:   func(_, _ int32) *shard { return newShard(cluster, logger, metrics) },
 	})
 	return c
 }
 
 // Close ends every waiting request with NOT_COORDINATOR.
-func (c *Coordinator) Close() { c.runtime.Close() }
+func (c *Coordinator) Close() {
+	c.close()
+	c.runtime.Close()
+}
 
 // PartitionFor is the partition of __consumer_offsets that holds a group, or -1 while that topic does not exist.
 func (c *Coordinator) PartitionFor(group string) int32 { return c.runtime.PartitionFor(group) }

@@ -1,10 +1,6 @@
 package group
 
-import (
-	"context"
-
-	"firn/agent/coordinator"
-)
+import "firn/agent/coordinator"
 
 func (s *shard) scheduleExpiry(op *coordinator.Op) {
 	op.After(timerKey{purpose: expiryTimer}, s.cluster().Config().OffsetRetentionCheckInterval, func(op *coordinator.Op) {
@@ -59,8 +55,8 @@ func (g *group) emptySinceMs() int64 {
 }
 
 // dropDeletedTopics removes the offsets of topics that are gone. They are hidden already, and expiry gets any that this misses.
-func (c *Coordinator) dropDeletedTopics(ctx context.Context) error {
-	return c.eachShard(ctx, func(s *shard, op *coordinator.Op) {
+func (c *Coordinator) dropDeletedTopics() {
+	err := c.eachShard(c.closing, func(s *shard, op *coordinator.Op) {
 		cluster := s.cluster()
 		for _, g := range s.groups {
 			if op.Append(g.offsetTombstones(func(at topicPartition, o offset) bool { return !o.current(cluster, at) })...) != nil {
@@ -68,15 +64,15 @@ func (c *Coordinator) dropDeletedTopics(ctx context.Context) error {
 			}
 		}
 	})
+	if err != nil {
+		c.logger.Debug("left the offsets of deleted topics to the next expiry", "error", err)
+	}
 }
 
 // pullBack rewrites offsets from before a recovery that lie past the recovered end of their partition.
 // Left alone, they would make the group skip the new records that take those offsets.
 func (s *shard) pullBack(op *coordinator.Op, g *group) error {
 	cluster := s.cluster()
-	if cluster.Era() == 0 {
-		return nil
-	}
 	var records []coordinator.Record
 	for at, o := range g.offsets {
 		if o.era >= cluster.Era() || !o.current(cluster, at) {

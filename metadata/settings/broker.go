@@ -31,15 +31,16 @@ type Broker struct {
 	OffsetsCommitTimeoutMs          int64 `key:"offsets.commit.timeout.ms" default:"5000" min:"1" bits:"32"`
 	OffsetMetadataMaxBytes          int   `key:"offset.metadata.max.bytes" default:"4096" min:"0"`
 
-	GroupInitialRebalanceDelayMs     int64    `key:"group.initial.rebalance.delay.ms" default:"3000" min:"0" bits:"32"`
-	GroupMinSessionTimeoutMs         int64    `key:"group.min.session.timeout.ms" default:"6000" min:"0" bits:"32"`
-	GroupMaxSessionTimeoutMs         int64    `key:"group.max.session.timeout.ms" default:"1800000" min:"1" bits:"32"`
-	GroupMaxSize                     int      `key:"group.max.size" default:"2147483647" min:"1"`
-	GroupConsumerSessionTimeoutMs    int64    `key:"group.consumer.session.timeout.ms" default:"45000" min:"1" bits:"32"`
-	GroupConsumerHeartbeatIntervalMs int64    `key:"group.consumer.heartbeat.interval.ms" default:"5000" min:"1" bits:"32"`
-	GroupConsumerMaxSize             int      `key:"group.consumer.max.size" default:"2147483647" min:"1"`
-	GroupConsumerAssignors           []string `key:"group.consumer.assignors" default:"uniform,range" in:"uniform,range"`
-	GroupConsumerMigrationPolicy     string   `key:"group.consumer.migration.policy" default:"bidirectional" in:"bidirectional,upgrade,downgrade,disabled"`
+	GroupInitialRebalanceDelayMs      int64    `key:"group.initial.rebalance.delay.ms" default:"3000" min:"0" bits:"32"`
+	GroupMinSessionTimeoutMs          int64    `key:"group.min.session.timeout.ms" default:"6000" min:"0" bits:"32"`
+	GroupMaxSessionTimeoutMs          int64    `key:"group.max.session.timeout.ms" default:"1800000" min:"1" bits:"32"`
+	GroupMaxSize                      int      `key:"group.max.size" default:"2147483647" min:"1"`
+	GroupConsumerSessionTimeoutMs     int64    `key:"group.consumer.session.timeout.ms" default:"45000" min:"1" bits:"32"`
+	GroupConsumerHeartbeatIntervalMs  int64    `key:"group.consumer.heartbeat.interval.ms" default:"5000" min:"1" bits:"32"`
+	GroupConsumerAssignmentIntervalMs int64    `key:"group.consumer.assignment.interval.ms" default:"1000" min:"0" bits:"32"`
+	GroupConsumerMaxSize              int      `key:"group.consumer.max.size" default:"2147483647" min:"1"`
+	GroupConsumerAssignors            []string `key:"group.consumer.assignors" default:"uniform,range" in:"uniform,range"`
+	GroupConsumerMigrationPolicy      string   `key:"group.consumer.migration.policy" default:"bidirectional" in:"bidirectional,upgrade,downgrade,disabled"`
 
 	TransactionStateLogNumPartitions int32 `key:"transaction.state.log.num.partitions" default:"50" min:"1"`
 	TransactionMaxTimeoutMs          int64 `key:"transaction.max.timeout.ms" default:"900000" min:"1" bits:"32"`

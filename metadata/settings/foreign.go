@@ -26,6 +26,7 @@ var idleFamilies = []family{
 	{"leader.imbalance.per.broker.percentage", "every leadership returns to its preferred replica, as in Kafka 4"},
 	{"group.consumer.min.* group.consumer.max.session.timeout.ms group.consumer.max.heartbeat.interval.ms", "they bound per-group configs, which do not exist"},
 	{"group.coordinator.rebalance.protocols", "the classic and consumer protocols are always on"},
+	{"group.consumer.regex.refresh.interval.ms", "expressions are matched again whenever topics or ACLs change"},
 	{"group.share.* group.streams.* share.coordinator.*", "there are no share or streams groups"},
 	{"controlled.shutdown.*", "SIGTERM always drains"},
 	{"broker.heartbeat.interval.ms broker.session.timeout.ms", "an agent is fenced after 2 s of silence"},
