@@ -1,0 +1,271 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/time/rate"
+
+	"firn/metadata"
+)
+
+const (
+	tailInterval = 500 * time.Millisecond
+	retryDelay   = 25 * time.Millisecond
+	// quietWait is how long the KV may be out of reach before that is worth a warning.
+	quietWait = 5 * time.Second
+)
+
+// follower brings every entry of the KV into the Image, in order. The feed is only a shortcut:
+// whatever it drops is fetched from the leader.
+type follower struct {
+	*Store
+	turn      int
+	lostSince time.Time
+	slowInfo  int // timeouts in a row
+	slowReads int
+	warnings  rate.Sometimes
+}
+
+func (s *Store) follow() {
+	f := &follower{Store: s, turn: rand.IntN(1 << 16), warnings: rate.Sometimes{Interval: waitWarningInterval}}
+	for s.ctx.Err() == nil {
+		if err := s.startNeededHosts(); err != nil {
+			s.stop(err)
+			return
+		}
+		if err := f.runSession(s.state().Cluster.Generation); err != nil {
+			f.turn++
+			f.noteFailure(err)
+		}
+	}
+}
+
+// runSession returns nil when the generation has changed.
+func (f *follower) runSession(g generation) error {
+	c, err := f.connect(f.ctx, g, f.turn)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	if err := c.subscribe(); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	f.session = c
+	f.mu.Unlock()
+	for f.ctx.Err() == nil && f.state().Cluster.Generation.ID == g.ID {
+		err := f.readTail(c)
+		if err == nil {
+			f.noteSuccess()
+			err = f.readFeed(c)
+		}
+		if err != nil && (!c.inProcess || c.conn.IsClosed()) {
+			return err
+		}
+		if err != nil {
+			f.noteFailure(err)
+		}
+	}
+	return nil
+}
+
+// readFeed returns when it is time to ask the leader.
+func (f *follower) readFeed(c *session) error {
+	due := time.After(tailInterval)
+	for {
+		select {
+		case msg := <-c.feed:
+			e, err := decodeEntry(msg.Data)
+			if err != nil || f.apply(c.generation, e) != nil {
+				return nil
+			}
+		case <-c.closed:
+			return errors.New("the connection to a voter closed")
+		case <-f.catchUp:
+			return nil
+		case <-due:
+			return nil
+		case <-f.ctx.Done():
+			return nil
+		}
+	}
+}
+
+// patiently gives an operation twice as long after each timeout, so that a slow link or a huge entry still gets through.
+func patiently[T any](timeouts *int, limit int, operation func(time.Duration) (T, error)) (T, error) {
+	result, err := operation(requestTimeout << min(*timeouts, limit))
+	if errors.Is(err, context.DeadlineExceeded) {
+		*timeouts++
+	} else {
+		*timeouts = 0
+	}
+	return result, err
+}
+
+func (f *follower) readTail(c *session) error {
+	last, err := patiently(&f.slowInfo, 1, func(timeout time.Duration) (uint64, error) { return c.lastSequence(f.ctx, timeout) })
+	l := f.state()
+	if l.Cluster.Generation.ID != c.generation.ID {
+		return nil
+	}
+	if server.IsNatsErr(err, server.JSStreamNotFoundErr) && l.Cluster.Previous == nil && !l.isSeeded() && c.inProcess {
+		err = c.createStream(f.ctx)
+	}
+	switch {
+	case err != nil:
+		return err
+	case last == 0 && !l.isSeeded():
+		return f.seed(c, l.Cluster)
+	case last == 0:
+		return errors.New("the voter that answered has none of the metadata")
+	}
+	if err := f.readThrough(c, last, f.Image, func(e *entry) error { return f.apply(c.generation, e) }); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.current && f.local.isSeeded() {
+		f.current = true
+		f.notifyLocked()
+	}
+	return nil
+}
+
+// readThrough passes apply the entries that take an Image up to the given sequence.
+func (f *follower) readThrough(c *session, last uint64, image func() *metadata.Image, apply func(*entry) error) error {
+	seed := c.generation.SeedRevision
+	for next := uint64(1); ; next++ {
+		if img := image(); img != nil && img.Revision > seed {
+			next = max(next, img.Revision-seed+1)
+		}
+		if next > last {
+			return nil
+		}
+		e, err := patiently(&f.slowReads, maxPatience, func(timeout time.Duration) (*entry, error) { return c.entryFrom(f.ctx, timeout, next) })
+		if err == nil {
+			err = apply(e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// seed writes the first entry of an empty generation. Every agent may try: all would write the same, and one succeeds.
+func (f *follower) seed(c *session, d descriptor) error {
+	e := &entry{Revision: d.Generation.SeedRevision + 1}
+	base, err := metadata.Empty(), error(nil)
+	switch {
+	case d.Previous != nil:
+		base, err = f.imageAtFence(d)
+	case d.Snapshot != "":
+		if base, err = readSnapshot(f.ctx, f.bucket, d.Snapshot); err == nil {
+			e.records = base.Resumed()
+		}
+	default:
+		e.records = metadata.Founded(d.ClusterID, d.Era)
+	}
+	if err != nil {
+		return err
+	}
+	e.setBase(base)
+	data, err := e.encode()
+	if err != nil {
+		return err
+	}
+	if err := c.put(f.ctx, e, data); err != nil {
+		return err
+	}
+	f.catchUp.ring()
+	return f.apply(c.generation, e)
+}
+
+func (f *follower) imageAtFence(d descriptor) (*metadata.Image, error) {
+	img, fence := f.Image(), d.Generation.SeedRevision
+	if img != nil && img.Revision == fence {
+		return img, nil
+	}
+	f.turn++
+	c, err := f.connect(f.ctx, *d.Previous, f.turn)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	err = f.readThrough(c, fence-d.Previous.SeedRevision, func() *metadata.Image { return img }, func(e *entry) (err error) {
+		img, err = e.applyTo(img)
+		return err
+	})
+	if err == nil && img.Revision != fence {
+		err = fmt.Errorf("generation %d ends at revision %d, not at its fence %d", d.Previous.Number, img.Revision, fence)
+	}
+	return img, err
+}
+
+// apply takes a committed entry. It ignores one that is not news.
+func (s *Store) apply(g generation, e *entry) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := s.Image()
+	if g.ID != s.local.Cluster.Generation.ID || (before != nil && e.Revision <= before.Revision) {
+		return nil
+	}
+	after := s.pending.settle(e)
+	if after == nil {
+		if after, err = e.applyTo(before); err != nil {
+			return err
+		}
+	}
+	if len(e.records) > 0 || before == nil || before.Revision+1 != e.Revision {
+		s.contentRevision = e.Revision
+	}
+	s.log.add(e)
+	s.image.Store(after)
+	s.metrics.revision.Set(float64(e.Revision))
+	if !s.local.isSeeded() {
+		s.local.Seeded = g.ID
+		s.saveLocked()
+	}
+	switch {
+	case e.Next != nil:
+		s.adoptLocked(s.local.Cluster.fencedBy(*e.Next))
+	case e.Park:
+		s.fenced = true
+		s.pollBucket.ring()
+	}
+	s.notifyLocked()
+	return nil
+}
+
+func (f *follower) noteSuccess() {
+	f.lastLeader.Store(new(time.Now()))
+	f.metrics.waiting.Set(0)
+	if !f.lostSince.IsZero() && time.Since(f.lostSince) > quietWait {
+		f.logger.Info("the metadata voters answer again")
+	}
+	f.lostSince = time.Time{}
+}
+
+func (f *follower) noteFailure(err error) {
+	if errors.Is(err, errUnreadable) {
+		f.stop(err)
+	}
+	if f.lostSince.IsZero() {
+		f.lostSince = time.Now()
+	}
+	f.askPeers.ring()
+	f.pollBucket.ring()
+	lost := time.Since(f.lostSince)
+	if lost > quietWait && f.ctx.Err() == nil && !f.Parked() {
+		f.metrics.waiting.Set(1)
+		f.warnings.Do(func() {
+			f.logger.Warn("waiting for a majority of the metadata voters: start them on their own disks, or if those are lost for good, stop all agents and accept the loss with the command",
+				"voters", addressesOf(f.Voters()), "command", recoverCommand(f.bucket), "error", err)
+		})
+	}
+	pause(f.ctx, min(retryDelay+lost/50, tailInterval/2), nil)
+}
