@@ -30,6 +30,20 @@ func (i *Image) Recovered(era int64) []Record {
 	})
 }
 
+// RecoveredTo returns the records that say where a recovery left the end of each log.
+func (i *Image) RecoveredTo(end func(topicID [16]byte, index int32) int64) []Record {
+	var records []Record
+	for t := range i.Topics() {
+		for index, old := range t.Partitions {
+			p := *old
+			p.RecoveredEnd = end(t.ID, int32(index))
+			p.Floor = p.RecoveredEnd
+			records = append(records, p.Record(t.ID, int32(index)))
+		}
+	}
+	return records
+}
+
 func (i *Image) nextLife(cluster Cluster, adjust func(*Partition)) []Record {
 	cluster.Life++
 	cluster.Controller, cluster.Parking = 0, false
@@ -42,7 +56,7 @@ func (i *Image) nextLife(cluster Cluster, adjust func(*Partition)) []Record {
 			p := Partition{
 				Leader: NoLeader, LeaderEpoch: old.LeaderEpoch, PartitionEpoch: old.PartitionEpoch + 1,
 				CheckBucket: old.CheckBucket, LossEpoch: old.LossEpoch,
-				LogStart: old.LogStart, Floor: old.Floor, Copies: old.Copies,
+				LogStart: old.LogStart, Floor: old.Floor, RecoveredEnd: old.RecoveredEnd, Copies: old.Copies,
 			}
 			adjust(&p)
 			records = append(records, p.Record(t.ID, int32(index)))

@@ -1,16 +1,47 @@
 package metadata
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"encoding/json"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
 
 // ACL is one of Kafka's access rules. It is comparable, and is its own identity.
 type ACL struct {
-	ResourceType kmsg.ACLResourceType        `json:"resourceType"`
-	ResourceName string                      `json:"resourceName"`
-	PatternType  kmsg.ACLResourcePatternType `json:"patternType"`
-	Principal    string                      `json:"principal"`
-	Host         string                      `json:"host"`
-	Operation    kmsg.ACLOperation           `json:"operation"`
-	Permission   kmsg.ACLPermissionType      `json:"permission"`
+	ResourceType kmsg.ACLResourceType
+	ResourceName string
+	PatternType  kmsg.ACLResourcePatternType
+	Principal    string
+	Host         string
+	Operation    kmsg.ACLOperation
+	Permission   kmsg.ACLPermissionType
+}
+
+// storedACL holds Kafka's numbers. kmsg would write names, and cannot read back one that it does not know.
+type storedACL struct {
+	ResourceType int8   `json:"resourceType"`
+	ResourceName string `json:"resourceName"`
+	PatternType  int8   `json:"patternType"`
+	Principal    string `json:"principal"`
+	Host         string `json:"host"`
+	Operation    int8   `json:"operation"`
+	Permission   int8   `json:"permission"`
+}
+
+// MarshalJSON writes the rule's stored form.
+func (a ACL) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedACL{int8(a.ResourceType), a.ResourceName, int8(a.PatternType), a.Principal, a.Host, int8(a.Operation), int8(a.Permission)})
+}
+
+// UnmarshalJSON reads the rule's stored form.
+func (a *ACL) UnmarshalJSON(text []byte) error {
+	var s storedACL
+	err := json.Unmarshal(text, &s)
+	*a = ACL{
+		kmsg.ACLResourceType(s.ResourceType), s.ResourceName, kmsg.ACLResourcePatternType(s.PatternType),
+		s.Principal, s.Host, kmsg.ACLOperation(s.Operation), kmsg.ACLPermissionType(s.Permission),
+	}
+	return err
 }
 
 // Record stores the rule.

@@ -124,6 +124,8 @@ type Partition struct {
 	LogStart int64 `json:"logStart,omitempty"`
 	// Floor is an offset below which the bucket holds everything.
 	Floor int64 `json:"floor,omitempty"`
+	// RecoveredEnd is where the log ended after the last recovery.
+	RecoveredEnd int64 `json:"recoveredEnd,omitempty"`
 	// Parked means that the whole log has been uploaded for the park under way.
 	Parked bool `json:"parked,omitempty"`
 

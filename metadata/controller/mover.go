@@ -41,7 +41,7 @@ func (p *draft) moveIsReady() bool {
 	if !p.AddingDone() {
 		return false
 	}
-	minISR := p.topic.MinISROf(&p.Partition)
+	minISR := min(p.topic.MinISROf(&p.Partition), len(p.target()))
 	if p.MovingByHand {
 		minISR = p.topic.MinISRFor(len(p.target()))
 	}

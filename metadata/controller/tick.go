@@ -41,10 +41,11 @@ func NextTick(img *metadata.Image, replaceAfter time.Duration, now time.Time) ti
 	next := now.Add(forgetAfter)
 	for _, agent := range img.Agents() {
 		since := time.UnixMilli(agent.SinceMs)
-		for _, due := range []time.Time{
-			since.Add(settleTime), since.Add(replaceAfter), since.Add(forgetAfter),
-			time.UnixMilli(agent.DrainingSinceMs).Add(shrinkGrace),
-		} {
+		timers := []time.Time{since.Add(settleTime), time.UnixMilli(agent.DrainingSinceMs).Add(shrinkGrace)}
+		if agent.Fenced {
+			timers = []time.Time{since.Add(replaceAfter), since.Add(forgetAfter)}
+		}
+		for _, due := range timers {
 			if due.After(now) && due.Before(next) {
 				next = due
 			}
