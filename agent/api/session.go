@@ -1,0 +1,96 @@
+package api
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"firn/agent/auth"
+	"firn/wire"
+)
+
+// session is the state of one connection. Only that connection's goroutine changes it.
+type session struct {
+	*Server
+	conn     *wire.Conn
+	listener auth.Listener
+	// identity is empty until the client has logged in.
+	identity auth.Identity
+	sasl     saslState
+}
+
+// saslState is where a connection stands in logging in.
+type saslState struct {
+	mechanism string
+	// login is the exchange under way, whose tokens are bare after a handshake of version 0.
+	login auth.Login
+	bare  bool
+	// expires, unless zero, is when the client must have logged in again.
+	expires time.Time
+}
+
+func (s *Server) open(conn *wire.Conn, listener auth.Listener) (wire.Session, error) {
+	user := auth.Anonymous
+	if secure, ok := conn.Socket().(*tls.Conn); ok {
+		if err := secure.Handshake(); err != nil {
+			return nil, fmt.Errorf("listener %s is %s, and the TLS handshake failed: %w", listener.Name, listener.Protocol, err)
+		}
+		user = auth.CertificateUser(secure.ConnectionState())
+	}
+	opened := &session{Server: s, conn: conn, listener: listener}
+	if !listener.Protocol.UsesSASL() {
+		opened.become(user)
+	}
+	return opened, nil
+}
+
+func (s *session) become(user string) {
+	s.identity = auth.NewIdentity(user, s.conn.Address())
+	s.conn.LoggedIn()
+}
+
+func (s *session) loggedIn() bool { return s.identity.Principal != "" }
+
+// Admit lets a stranger do nothing but log in.
+func (s *session) Admit(key kmsg.Key) (wire.Admission, error) {
+	switch {
+	case s.sasl.login != nil && (s.sasl.bare || key == kmsg.SASLAuthenticate):
+		return wire.Admission{MaxBytes: strangerRequestBytes, Bare: s.sasl.bare}, nil
+	case s.routes[key] == nil:
+		return wire.Admission{}, fmt.Errorf("API %d is not served; check that the client speaks Kafka's protocol over %s", key, s.listener.Protocol)
+	case s.sasl.login != nil:
+		return wire.Admission{}, fmt.Errorf("it sent %s in the middle of a login", key.Name())
+	case !s.loggedIn() && key != kmsg.ApiVersions && key != kmsg.SASLHandshake:
+		return wire.Admission{}, fmt.Errorf("it sent %s without logging in; set security.protocol=%s in the client", key.Name(), s.listener.Protocol)
+	case !s.loggedIn():
+		return wire.Admission{MaxBytes: strangerRequestBytes}, nil
+	case !s.sasl.expires.IsZero() && key != kmsg.SASLHandshake && time.Now().After(s.sasl.expires):
+		return wire.Admission{}, errors.New("it did not log in again within connections.max.reauth.ms")
+	}
+	return wire.Admission{MaxBytes: maxRequestBytes(key, s.Fleet.Image().Settings().SocketRequestMaxBytes), Streamed: key == kmsg.Produce}, nil
+}
+
+// Handle dispatches one request.
+func (s *session) Handle(req *wire.Request) {
+	image := s.Fleet.Image()
+	c := &call{session: s, ctx: s.conn.Context(), req: req, image: image, rules: s.Policy.Rules(image)}
+	switch r := s.routes[req.Key]; {
+	case req.Bare:
+		c.bareToken()
+	case req.Version >= r.minVersion && req.Version <= r.maxVersion:
+		r.serve(c)
+	case req.Key == kmsg.ApiVersions:
+		c.refuseAPIVersion(r)
+	default:
+		c.hangUp(fmt.Errorf("%s is served at versions %d to %d, not %d", req.Key.Name(), r.minVersion, r.maxVersion, req.Version))
+	}
+}
+
+// Flush runs after a run of Produce requests, before the connection waits for anything.
+func (s *session) Flush() {}
+
+// Close runs when the connection has ended.
+func (s *session) Close() {}
