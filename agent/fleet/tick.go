@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"firn/metadata"
@@ -53,9 +52,8 @@ func (t *ticker) runIfDue(img *metadata.Image) time.Duration {
 }
 
 func (t *ticker) run(img *metadata.Image, now time.Time) error {
-	voters := t.store.Voters()
 	tick := controller.Tick{ReplaceAfter: t.options.ReplaceAfter}
-	for _, voter := range voters {
+	for _, voter := range t.store.Voters() {
 		tick.Voters = append(tick.Voters, voter.StoreID)
 	}
 	records, result := controller.Decide(img, tick, now)
@@ -68,7 +66,11 @@ func (t *ticker) run(img *metadata.Image, now time.Time) error {
 	if result.Park {
 		return t.park(img)
 	}
-	if next := nextVoters(img, voters, result.Voters); next != nil && t.controls(img) {
+	var next []store.Voter
+	for _, id := range result.Voters {
+		next = append(next, store.Voter{StoreID: img.Agent(id).StoreID, Address: img.Agent(id).PeerAddress})
+	}
+	if next != nil && t.controls(img) {
 		return t.changeVoters(img, next)
 	}
 	return nil
@@ -85,23 +87,6 @@ func (t *ticker) park(img *metadata.Image) error {
 		t.logger.Warn("could not park the cluster", "error", err)
 	}
 	return err
-}
-
-// nextVoters returns the chosen agents as voters, or today's voters at their new addresses, or nil for no change.
-func nextVoters(img *metadata.Image, voters []store.Voter, chosen []int32) []store.Voter {
-	var next []store.Voter
-	moved := false
-	for _, agent := range img.Agents() {
-		at := slices.IndexFunc(voters, func(v store.Voter) bool { return v.StoreID == agent.StoreID })
-		if slices.Contains(chosen, agent.ID) || chosen == nil && at >= 0 && agent.Staying() {
-			next = append(next, store.Voter{StoreID: agent.StoreID, Address: agent.PeerAddress})
-			moved = moved || at >= 0 && voters[at].Address != agent.PeerAddress
-		}
-	}
-	if chosen != nil || moved && len(next) == len(voters) {
-		return next
-	}
-	return nil
 }
 
 // changeVoters starts the new servers in the background, so that failover goes on meanwhile.

@@ -41,10 +41,11 @@ func (e Register) decide(d *decision) {
 	})
 }
 
-// predecessor is the agent whose id this one takes: the one with its disk, or else the one at its address.
+// predecessor is the agent whose id this one takes: the one with its logs or its metadata store, or else the one at its address.
 func (e Register) predecessor(img *metadata.Image) *metadata.Agent {
 	matches := slices.Concat(
 		where(img.Agents(), func(a *metadata.Agent) bool { return a.DiskID == e.DiskID }),
+		where(img.Agents(), func(a *metadata.Agent) bool { return a.StoreID == e.StoreID && e.StoreID != "" }),
 		where(img.Agents(), func(a *metadata.Agent) bool { return a.PeerAddress == e.PeerAddress }),
 	)
 	if len(matches) == 0 {

@@ -193,6 +193,11 @@ func TestRegistration(t *testing.T) {
 	require.EqualValues(t, 2, member.ID)
 	require.Equal(t, member, w.must(moved).Member, "a repeated registration")
 	require.EqualValues(t, 3, w.join(""))
+
+	w.fence(3)
+	withoutLogs := w.newAgent("")
+	withoutLogs.StoreID = w.img.Agent(3).StoreID
+	require.EqualValues(t, 3, w.must(withoutLogs).Member.ID, "one store must never stand for two agents")
 }
 
 func TestDetectorDoesNotCountItsOwnPause(t *testing.T) {
@@ -212,4 +217,14 @@ func TestDetectorDoesNotCountItsOwnPause(t *testing.T) {
 	d.Heard()
 	d.Refused()
 	require.True(t, d.Dead())
+}
+
+func TestReportOfARemovedReplicaCannotWinAnElection(t *testing.T) {
+	w := replicated(t)
+	w.fence(1, 2, 3)
+	w.must(reassign(w.join("")))
+	w.settle()
+	w.must(reassign(w.join("")))
+	w.must(unclean())
+	require.EqualValues(t, 5, w.p().Leader)
 }

@@ -99,7 +99,7 @@ func (p *draft) elect() {
 
 // electByReports runs when no whole replica is live. Every live replica is asked how far its log reaches.
 func (p *draft) electByReports() {
-	p.Reports = where(p.Reports, func(report metadata.LogEnd) bool { return p.live(report.Agent) })
+	p.Reports = where(p.Reports, func(report metadata.LogEnd) bool { return p.live(report.Agent) && has(p.Replicas, report.Agent) })
 	p.Awaiting = where(p.Replicas, func(id int32) bool {
 		reported := slices.ContainsFunc(p.Reports, func(report metadata.LogEnd) bool { return report.Agent == id })
 		return !reported && (p.live(id) || has(p.Damaged, id))
