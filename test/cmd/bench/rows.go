@@ -39,6 +39,7 @@ func rows() []row {
 		{name: "json-lz4", about: "Produce JSON under lz4", setup: three, run: produce(traffic{batchBytes: largeBatchBytes, json: true, codec: kgo.Lz4Compression()})},
 		{name: "json-zstd", about: "Produce JSON under zstd", setup: three, run: produce(traffic{batchBytes: largeBatchBytes, json: true, codec: kgo.ZstdCompression()})},
 		{name: "json-plain", about: "Produce uncompressed JSON", setup: three, run: stored(traffic{batchBytes: largeBatchBytes, json: true})},
+		{name: "json-plain-stored", about: "The same, without Firn's bucket compression", setup: three, run: stored(traffic{batchBytes: largeBatchBytes, json: true}, "firn.bucket.compression=none")},
 		{name: "java-100", about: "kafka-producer-perf-test, 100 B records", setup: three, run: javaProducer(100)},
 		{name: "java-1024", about: "kafka-producer-perf-test, 1 KiB records", setup: three, run: javaProducer(1024)},
 		{name: "connections", about: "200 producers, one 100 B record at a time", setup: three, run: oneAtATime(200)},

@@ -51,9 +51,13 @@ func produce(f traffic) func(*trial) {
 
 // stored is produce on one partition, so that nearly all reaches the bucket,
 // and reports how much room it takes there.
-func stored(f traffic) func(*trial) {
+func stored(f traffic, firnConfigs ...string) func(*trial) {
 	return func(t *trial) {
-		p := t.producer(t.topic(1), f)
+		var configs []string
+		if t.Name == firn {
+			configs = firnConfigs
+		}
+		p := t.producer(t.topic(1, configs...), f)
 		defer p.Close()
 		before := t.bucketBytes()
 		t.measure(p.flood)
@@ -239,10 +243,17 @@ func compaction(keys int) func(*trial) {
 		t.measure(func(ctx context.Context) work {
 			start, sent := time.Now(), p.flood(ctx)
 			sent.elapsed = time.Since(start)
+			nudger, nudges := t.client(kgo.RecordPartitioner(kgo.ManualPartitioner())), 0
+			defer nudger.Close()
 			harness.Eventually(t, "the topic is compacted", func(ctx context.Context) error {
 				harness.Sleep(ctx, time.Second)
+				// Kafka rolls a segment, and so can compact it, only on a write.
+				for partition := range int32(t.plan.partitions) {
+					nudges++
+					require.NoError(t, nudger.ProduceSync(ctx, &kgo.Record{Topic: topic, Partition: partition, Key: []byte("nudge"), Value: []byte{0}}).FirstErr())
+				}
 				left, err := t.offsetsSpanned(ctx, topic)
-				if err == nil && left > int64(keys) {
+				if err == nil && left > int64(keys+nudges) {
 					err = fmt.Errorf("%d records are left", left)
 				}
 				return err
