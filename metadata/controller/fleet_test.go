@@ -118,6 +118,16 @@ func TestWipedVoterGetsItsVoteByANewStore(t *testing.T) {
 	require.Contains(t, w.voters, w.img.Agent(2).StoreID)
 }
 
+func TestReleasedVoterIsReplacedAsSoonAsThereIsASpare(t *testing.T) {
+	w := replicated(t)
+	w.settle()
+	w.drain(2)
+	w.settle()
+	id := w.join("")
+	w.tick()
+	require.Contains(t, w.voters, w.img.Agent(id).StoreID)
+}
+
 func TestRollingRestartWaitsForTheLastAgentToCatchUp(t *testing.T) {
 	w := replicated(t)
 	w.settle()

@@ -28,9 +28,10 @@ func (d *decision) topUpVoters(chosen []int32) []int32 {
 }
 
 // repairVoters grows one voter to three, and replaces a voter whose store is gone or has been absent too long.
+// A released voter is replaced at once: its disk may be thrown away, and one more failure would then end the quorum for good.
 // It returns nil if nothing needs to change, or if three live agents cannot be found.
 func (d *decision) repairVoters(e Tick) []int32 {
-	present := d.votingAgents(e.Voters, func(a *metadata.Agent) bool { return !d.absentFor(a, e.ReplaceAfter) })
+	present := d.votingAgents(e.Voters, func(a *metadata.Agent) bool { return !a.Released && !d.absentFor(a, e.ReplaceAfter) })
 	if len(e.Voters) == 0 || len(present) == fullVoters {
 		return nil
 	}
