@@ -25,7 +25,7 @@ func (e CreateACLs) decide(d *decision) {
 }
 
 func checkACL(acl metadata.ACL) error {
-	problem := ""
+	var problem string
 	switch {
 	case acl.ResourceType <= kmsg.ACLResourceTypeAny || acl.ResourceType > kmsg.ACLResourceTypeUser:
 		problem = "it needs one resource type"
