@@ -16,7 +16,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"firn/agent/auth"
+	"firn/agent/group"
 	"firn/agent/quota"
+	"firn/agent/txn"
 	"firn/metadata"
 	"firn/metadata/controller"
 	"firn/wire"
@@ -34,8 +36,10 @@ type Fleet interface {
 
 // Deps are the parts of an agent that requests reach.
 type Deps struct {
-	Fleet  Fleet
-	Policy *auth.Policy
+	Fleet        Fleet
+	Policy       *auth.Policy
+	Groups       *group.Coordinator
+	Transactions *txn.Coordinator
 
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer

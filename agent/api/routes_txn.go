@@ -1,0 +1,29 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"firn/wire/kafkaerr"
+)
+
+func transactionRoutes() []route {
+	return []route{
+		handle(0, 5, (*call).initProducerID),
+		handle(0, 5, (*call).addPartitionsToTxn),
+		handle(0, 4, (*call).addOffsetsToTxn),
+		handle(0, 5, (*call).endTxn),
+		handle(1, 2, (*call).writeTxnMarkers),
+		handle(0, 0, (*call).describeTransactions),
+		handle(0, 2, (*call).listTransactions),
+	}
+}
+
+// fencingCode is the code of err for a client that may be older than PRODUCER_FENCED.
+func fencingCode(err error, knowsFenced bool) int16 {
+	if !knowsFenced && errors.Is(err, kerr.ProducerFenced) {
+		return kerr.InvalidProducerEpoch.Code
+	}
+	return kafkaerr.Code(err)
+}
