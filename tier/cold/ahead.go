@@ -1,0 +1,119 @@
+package cold
+
+import "context"
+
+const (
+	maxRequestBytes = 4 << 20
+	maxAheadBytes   = 48 << 20
+	maxAheadObjects = 16
+)
+
+// readers remembers where a partition's latest reads ended, and how much each reader has had in a row.
+type readers struct {
+	recent [8]struct{ next, streakBytes int64 }
+	oldest int
+}
+
+// advance records a read, and returns how far ahead of it to fetch: twice what the reader has had so far.
+func (p *Partition) advance(offset, next int64, sizeBytes int) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := range p.readers.recent {
+		if r := &p.readers.recent[i]; r.next == offset && r.streakBytes > 0 {
+			r.next, r.streakBytes = next, r.streakBytes+int64(sizeBytes)
+			return min(2*r.streakBytes, maxAheadBytes)
+		}
+	}
+	r := &p.readers.recent[p.readers.oldest]
+	r.next, r.streakBytes = next, int64(sizeBytes)
+	p.readers.oldest = (p.readers.oldest + 1) % len(p.readers.recent)
+	return 0
+}
+
+// readAhead starts the loads for the window after offset. Their failures surface when a reader gets there.
+func (p *Partition) readAhead(m *Manifest, offset, windowBytes int64) {
+	objects := 0
+	_ = p.eachObject(waiter{}, m, offset, m.End, func(e Entry) error {
+		if objects++; windowBytes <= 0 || objects > maxAheadObjects {
+			return errStop
+		}
+		if e.LogBytes == 0 {
+			return nil
+		}
+		if x, err := p.index(waiter{}, e); err == nil {
+			windowBytes = p.prefetch(e, x, x.blockPast(offset), windowBytes)
+		} else {
+			windowBytes -= e.LogBytes
+		}
+		return nil
+	})
+}
+
+// prefetch loads the missing blocks of a window, several to a request, and returns what is left of the window.
+// Data that nobody has asked for yet takes at most half the cache, so it cannot push out what somebody has.
+func (p *Partition) prefetch(e Entry, x *index, first int, windowBytes int64) int64 {
+	c := p.store.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := first; i < len(x.blocks) && windowBytes > 0; {
+		end, runBytes := i, int64(0)
+		for ; end < len(x.blocks) && runBytes < min(maxRequestBytes, c.capacityBytes/8) && c.find(cacheKey{e.Name, int64(end)}) == nil; end++ {
+			runBytes += int64(x.blocks[end].RawBytes)
+		}
+		if end == i {
+			end, runBytes = i+1, int64(x.blocks[i].RawBytes)
+		} else if c.unreadBytes+runBytes > c.capacityBytes/2 {
+			return 0
+		} else {
+			p.startBlocks(e, x, i, end)
+		}
+		i, windowBytes = end, windowBytes-runBytes
+	}
+	return windowBytes
+}
+
+// startBlocks loads adjacent blocks by one request. It needs the cache's mutex.
+func (p *Partition) startBlocks(e Entry, x *index, first, end int) []*item {
+	c, blocks := p.store.cache, x.blocks[first:end]
+	items := make([]*item, len(blocks))
+	for i, b := range blocks {
+		items[i] = c.reserve(cacheKey{e.Name, int64(first + i)}, int64(b.RawBytes))
+	}
+	c.start(items, func(ctx context.Context, deliver func(any, error)) {
+		stored, err := p.readBlocks(ctx, e, blocks, nil)
+		for _, b := range blocks {
+			if err != nil {
+				deliver(nil, err)
+				continue
+			}
+			data, err := b.open(stored[:b.StoredBytes], nil)
+			deliver(data, p.store.alert(p.key(e.Name), err))
+			stored = stored[b.StoredBytes:]
+		}
+	})
+	return items
+}
+
+// readBlocks reads adjacent blocks as they are stored, into room if they fit.
+func (p *Partition) readBlocks(ctx context.Context, e Entry, blocks []block, room []byte) ([]byte, error) {
+	last := blocks[len(blocks)-1]
+	sizeBytes := last.Position + int64(last.StoredBytes) - blocks[0].Position
+	if int64(cap(room)) < sizeBytes {
+		room = make([]byte, sizeBytes)
+	}
+	key := p.key(e.Name)
+	return room[:sizeBytes], p.store.alert(key, p.store.bucket.ReadAt(ctx, key, room[:sizeBytes], blocks[0].Position))
+}
+
+func (p *Partition) block(w waiter, e Entry, x *index, i int) ([]byte, error) {
+	c := p.store.cache
+	c.mu.Lock()
+	it := c.find(cacheKey{e.Name, int64(i)})
+	if it == nil {
+		it = p.startBlocks(e, x, i, i+1)[0]
+	}
+	c.mu.Unlock()
+	value, err := c.await(w, it)
+	data, _ := value.([]byte)
+	return data, err
+}

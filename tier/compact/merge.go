@@ -1,0 +1,100 @@
+package compact
+
+import (
+	"context"
+
+	"firn/tier/cold"
+	"firn/wire/batch"
+)
+
+const (
+	mergeObjects = 16
+	// An object expires whole, so one made of others spans at most this share of the retention.
+	retentionShare = 8
+)
+
+// fitTogether says whether joining a run of objects keeps them small and does not put off their expiry or compaction.
+func (c *Compactor) fitTogether(run []cold.Entry, p Policy) bool {
+	var sizeBytes, logBytes, oldestMs, newestMs int64
+	for _, e := range run {
+		if sizeBytes, logBytes = sizeBytes+e.SizeBytes, logBytes+e.LogBytes; e.LogBytes == 0 {
+			continue
+		}
+		if newestMs = max(newestMs, e.NewestMs); oldestMs == 0 || e.NewestMs < oldestMs {
+			oldestMs = e.NewestMs
+		}
+		if p.Compact && p.MinCompactionLagMs > 0 && e.DirtyBytes > 0 {
+			return false
+		}
+	}
+	return sizeBytes <= 3*c.options.SmallBytes && (!p.Delete ||
+		(p.RetentionMs < 0 || newestMs-oldestMs <= p.RetentionMs/retentionShare) &&
+			(p.RetentionBytes < 0 || logBytes <= p.RetentionBytes/retentionShare))
+}
+
+// mergeable returns the first run of small objects that is long enough to be worth one.
+func (c *Compactor) mergeable(m *cold.Manifest, p Policy) []cold.Entry {
+	first := 0
+	for i, e := range m.Entries {
+		if e.IsPage() || e.SizeBytes >= c.options.SmallBytes || len(e.Stale) > 0 {
+			first = i + 1
+		} else if i+1-first == mergeObjects {
+			if c.fitTogether(m.Entries[first:i+1], p) {
+				return m.Entries[first : i+1]
+			}
+			first++
+		}
+	}
+	return nil
+}
+
+// merge needs no confirmation, since it drops nothing.
+func (j job) merge(ctx context.Context) error {
+	p, m := j.partition, j.partition.Manifest()
+	run := j.mergeable(m, j.policy)
+	if len(run) == 0 || !j.rewriting.TryAcquire(1) {
+		return nil
+	}
+	defer j.rewriting.Release(1)
+	w := p.NewWriter(j.epoch, j.policy.Compress)
+	defer w.Close()
+	for _, e := range run {
+		aborted, err := p.Aborted(ctx, m, e.Base, e.End)
+		if err != nil {
+			return err
+		}
+		w.Begin(e.Base, e.OpenOffset, aborted)
+		err = p.ScanObject(ctx, e, e.Base, e.End, func(b batch.Batch) error {
+			var c cold.Cleanliness
+			if b.BaseOffset() >= m.CompactedEnd {
+				c = cold.Cleanliness{DirtyBytes: int64(len(b)), DirtySinceMs: e.DirtySinceMs}
+			} else if e.PendingEnd > b.BaseOffset() && e.PendingEnd <= b.LastOffset()+1 {
+				c.PendingEnd = e.PendingEnd
+			}
+			return w.Add(ctx, b, c)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	swap, err := j.finish(ctx, w, run)
+	if err != nil {
+		return err
+	}
+	if err := w.Commit(ctx, []cold.Swap{swap}, nil); err != nil {
+		return err
+	}
+	j.merges.Inc()
+	return nil
+}
+
+// finish ends the replacement of a run of objects, which keeps the state of the last.
+func (j job) finish(ctx context.Context, w *cold.Writer, run []cold.Entry) (cold.Swap, error) {
+	last := run[len(run)-1]
+	state, err := j.partition.StateOf(ctx, last)
+	if err != nil {
+		return cold.Swap{}, err
+	}
+	entries, err := w.Finish(ctx, last.End, state)
+	return cold.Swap{Old: run, New: entries}, err
+}
