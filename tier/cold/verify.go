@@ -16,7 +16,9 @@ type Verified struct {
 	Problems []error
 }
 
-func isDamage(err error) bool { return errors.Is(err, ErrCorrupt) || errors.Is(err, bucket.ErrNotFound) }
+func isDamage(err error) bool {
+	return errors.Is(err, ErrCorrupt) || errors.Is(err, bucket.ErrNotFound)
+}
 
 // Verify reads every byte that the manifest names and checks it. It changes nothing, and may run beside a leader.
 // Its error means that the check could not be finished.
