@@ -1,0 +1,193 @@
+package tier
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"firn/tier/hot"
+	"firn/wire/kafkaerr"
+)
+
+const (
+	defaultBudgetPercent = 80
+	// Eviction starts at pressedPercent of the limit and stops at relievedPercent, which leaves writers room meanwhile.
+	pressedPercent  = 75
+	relievedPercent = 65
+	// The reserve is real free space that only the metadata, pinned logs and markers may use.
+	reservePercent  = 10
+	maxReserveBytes = 256 << 20
+	// The ballast is a file to delete when something else has filled the volume, since evicting needs a small write first.
+	ballastName  = ".ballast"
+	ballastBytes = 1 << 20
+)
+
+// Usage is the state of the disk.
+type Usage struct {
+	UsedBytes, BudgetBytes int64
+	// LimitBytes is the budget, or less when the volume is short of space. Producers are refused there.
+	LimitBytes            int64
+	TotalBytes, FreeBytes int64
+}
+
+// Volume reports the size and free space of the file system that holds a folder.
+type Volume func(dir string) (totalBytes, freeBytes int64, err error)
+
+func statVolume(dir string) (totalBytes, freeBytes int64, err error) {
+	var stat syscall.Statfs_t
+	err = syscall.Statfs(dir, &stat)
+	return int64(stat.Blocks * uint64(stat.Bsize)), int64(stat.Bavail * uint64(stat.Bsize)), err
+}
+
+type budget struct {
+	sample atomic.Pointer[Usage]
+	// alerted is set by the first write that finds the disk pressed, and cleared when the scan has answered.
+	alerted atomic.Bool
+}
+
+func reserveBytes(u *Usage) int64 { return min(u.TotalBytes/100*reservePercent, maxReserveBytes) }
+
+// Usage returns the disk's use now, beside the limits that the last scan worked out.
+func (s *Store) Usage() Usage {
+	u := *s.budget.sample.Load()
+	u.UsedBytes = s.disk.UsedBytes()
+	return u
+}
+
+func (s *Store) measure() error {
+	totalBytes, freeBytes, err := s.options.Volume(s.options.Dir)
+	if err != nil {
+		return err
+	}
+	u := &Usage{UsedBytes: s.disk.UsedBytes(), TotalBytes: totalBytes, FreeBytes: freeBytes}
+	u.BudgetBytes = cmp.Or(s.options.DiskBudgetBytes, totalBytes/100*defaultBudgetPercent)
+	u.LimitBytes = max(0, min(u.BudgetBytes, u.UsedBytes+freeBytes-reserveBytes(u)))
+	s.budget.sample.Store(u)
+	return nil
+}
+
+func (s *Store) pressed() bool {
+	return s.disk.UsedBytes() > s.budget.sample.Load().LimitBytes/100*pressedPercent
+}
+
+// admit refuses a write that does not fit. Followers get some slack, so that leaders refuse first and ISRs stay whole.
+func (s *Store) admit(sizeBytes int, follower bool) error {
+	u := s.budget.sample.Load()
+	afterBytes, limitBytes := s.disk.UsedBytes()+int64(sizeBytes), u.LimitBytes
+	if afterBytes <= limitBytes/100*pressedPercent {
+		return nil
+	}
+	s.alert()
+	if follower {
+		limitBytes += min(u.BudgetBytes/8, reserveBytes(u)/2)
+	}
+	if afterBytes <= limitBytes {
+		return nil
+	}
+	s.metrics.refusedWrites.Inc()
+	if u.LimitBytes < u.BudgetBytes {
+		return kafkaerr.New(kerr.KafkaStorageError, "the disk of agent %d is nearly full; writes resume once uploads or deletions free space", s.options.AgentID)
+	}
+	return kafkaerr.New(kerr.KafkaStorageError, "agent %d has spent its disk budget of %s; writes resume once uploads catch up, so check the bucket or raise --disk-budget",
+		s.options.AgentID, humanize.IBytes(uint64(u.BudgetBytes)))
+}
+
+func (s *Store) alert() {
+	if !s.budget.alerted.Load() && s.budget.alerted.CompareAndSwap(false, true) {
+		s.wakeScan()
+	}
+}
+
+// storageError gives a failure of the disk Kafka's retriable code. Errors that have a code keep it.
+func (s *Store) storageError(err error) error {
+	if _, coded := errors.AsType[*kerr.Error](err); coded || err == nil {
+		return err
+	}
+	if errors.Is(err, hot.ErrClosed) {
+		return kafkaerr.New(kerr.NotLeaderForPartition, "agent %d no longer holds the partition", s.options.AgentID)
+	}
+	s.noteFullDisk(err)
+	s.metrics.diskErrors.Inc()
+	s.complain.Do(func() { s.logger.Error("the disk failed", "error", err) })
+	return kafkaerr.New(kerr.KafkaStorageError, "the disk of agent %d failed: %v", s.options.AgentID, err)
+}
+
+func (s *Store) noteFullDisk(err error) {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		_ = os.Remove(filepath.Join(s.options.Dir, ballastName)) // it may be gone already
+		s.alert()
+	}
+}
+
+// keepBallast lays the ballast down again once the volume has room for it beside the reserve.
+func (s *Store) keepBallast() {
+	path, u := filepath.Join(s.options.Dir, ballastName), s.budget.sample.Load()
+	if info, err := os.Stat(path); (err == nil && info.Size() == ballastBytes) || u.UsedBytes == 0 || u.FreeBytes < reserveBytes(u)+ballastBytes {
+		return
+	}
+	if err := os.WriteFile(path, make([]byte, ballastBytes), 0o600); err != nil {
+		s.logger.Debug("cannot write the ballast", "error", err)
+	}
+}
+
+// A claim is what one segment or one log holds of the disk.
+type claim struct {
+	log                     *Log
+	end, sizeBytes, sinceMs int64
+}
+
+// relieve makes room on a pressed disk: it evicts the oldest segments that the bucket has, and if those
+// are too few it has the logs with the most bytes elsewhere rolled and uploaded.
+func (s *Store) relieve(logs []*Log) {
+	excessBytes := s.disk.UsedBytes() - s.budget.sample.Load().LimitBytes/100*relievedPercent
+	evictable, held := claims(logs)
+	slices.SortStableFunc(evictable, func(a, b claim) int { return cmp.Compare(a.sinceMs, b.sinceMs) })
+	slices.SortFunc(held, func(a, b claim) int { return cmp.Compare(b.sizeBytes, a.sizeBytes) })
+	for _, c := range evictable {
+		if excessBytes <= 0 {
+			return
+		}
+		excessBytes -= c.sizeBytes
+		c.log.unwantedEnd.Store(max(c.end, c.log.unwantedEnd.Load()))
+		s.tidying.add(c.log)
+	}
+	for _, c := range held {
+		if excessBytes <= 0 {
+			return
+		}
+		excessBytes -= c.sizeBytes
+		c.log.Hurry()
+		if c.log.term.Load() == nil {
+			s.options.Authority.NeedRoom(c.log.id)
+		}
+	}
+}
+
+func claims(logs []*Log) (evictable, held []claim) {
+	var segments []hot.Segment
+	for _, l := range logs {
+		if l.config.Load().Pinned {
+			continue
+		}
+		safeEnd, rest := l.evictableEnd(l.hot.Offsets()), claim{log: l}
+		segments = l.hot.Segments(segments[:0])
+		for _, segment := range segments {
+			if segment.End > safeEnd {
+				rest.sizeBytes += segment.SizeBytes
+				continue
+			}
+			evictable = append(evictable, claim{l, segment.End, segment.SizeBytes, segment.LastWriteMs})
+		}
+		if rest.sizeBytes > 0 {
+			held = append(held, rest)
+		}
+	}
+	return evictable, held
+}
