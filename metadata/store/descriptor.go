@@ -74,6 +74,8 @@ type descriptor struct {
 	Snapshot string `json:"snapshot,omitempty"`
 	// Notice is set by a recovery that is about to begin. A live fleet vetoes it by clearing it.
 	Notice string `json:"notice,omitempty"`
+	// LostEra is the era being recovered, while the state is recovering.
+	LostEra int64 `json:"lostEra,omitempty"`
 	// Counter and Writer make every body unique.
 	Counter int64  `json:"counter"`
 	Writer  string `json:"writer"`

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -24,6 +25,8 @@ type hosts struct {
 	running map[string]*host // by generation id
 	swept   string           // the generation for which older folders were last removed
 }
+
+var generationFolder = regexp.MustCompile(`^\d+-\d+-[a-z2-7]{16}$`)
 
 func folderPrefix(life, number int64) string { return fmt.Sprintf("%d-%d-", life, number) }
 
@@ -67,7 +70,7 @@ func (s *Store) startNeededHosts() error {
 func (s *Store) prepareHost(g generation) error {
 	s.hosts.mu.Lock()
 	defer s.hosts.mu.Unlock()
-	if !g.hasVoter(s.storeID) || g.Number != s.state().Cluster.Generation.Number+1 || !filepath.IsLocal(g.ID) {
+	if !g.hasVoter(s.storeID) || g.Number != s.state().Cluster.Generation.Number+1 || !generationFolder.MatchString(folderPrefix(1, 1)+g.ID) {
 		return fmt.Errorf("the agent at %s cannot vote in generation %d", s.peers.Address(), g.Number)
 	}
 	h, err := s.hostLocked(g)
@@ -153,7 +156,7 @@ func (s *Store) sweepFolders(d descriptor) error {
 	for _, folder := range folders {
 		path := filepath.Join(s.dir, folder.Name())
 		next := strings.HasPrefix(folder.Name(), folderPrefix(d.Life, d.Generation.Number+1))
-		if folder.IsDir() && !next && path != s.folderOf(d.Generation) {
+		if generationFolder.MatchString(folder.Name()) && !next && path != s.folderOf(d.Generation) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}

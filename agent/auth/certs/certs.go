@@ -69,7 +69,7 @@ func checkStrength(secret string) error {
 	}
 	repeats := secret != "" && strings.Contains((secret + secret)[1:2*len(secret)-1], secret)
 	if len(secret) < minSecretChars || len(distinct) < minDistinctChars || repeats {
-		return fmt.Errorf("the secret is too easy to guess: it needs at least %d random characters; make one with `openssl rand -base64 32`", minSecretChars)
+		return fmt.Errorf("the secret is too easy to guess: it needs at least %d random characters; make one with `openssl rand -hex 32`", minSecretChars)
 	}
 	return nil
 }
