@@ -37,7 +37,7 @@ func (i *Image) RecoveredTo(end func(topicID [16]byte, index int32) int64) []Rec
 		for index, old := range t.Partitions {
 			p := *old
 			p.RecoveredEnd = end(t.ID, int32(index))
-			p.Floor = p.RecoveredEnd
+			p.Floor, p.LogStart = p.RecoveredEnd, min(p.LogStart, p.RecoveredEnd)
 			records = append(records, p.Record(t.ID, int32(index)))
 		}
 	}

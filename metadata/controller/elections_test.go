@@ -228,3 +228,17 @@ func TestReportOfARemovedReplicaCannotWinAnElection(t *testing.T) {
 	w.must(unclean())
 	require.EqualValues(t, 5, w.p().Leader)
 }
+
+func TestOldDeletionDoesNotCoverOffsetsThatAreGivenOutAgain(t *testing.T) {
+	w := replicated(t)
+	w.fence(3)
+	w.must(controller.DeleteRecords{Partitions: []controller.LogStart{{TopicID: w.img.Topic("t").ID, Offset: 100}}})
+	w.fence(1, 2)
+	w.unfence(3)
+	w.report(w.img.Topic("t"), 0, 3, 0, 60)
+	w.must(unclean())
+	require.EqualValues(t, 60, w.p().LogStart)
+
+	w.apply(w.img.RecoveredTo(func([16]byte, int32) int64 { return 40 }))
+	require.EqualValues(t, 40, w.p().LogStart)
+}

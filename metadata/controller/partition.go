@@ -126,6 +126,14 @@ func (p *draft) longestLog() int32 {
 
 // electIncomplete elects a replica that may lack records which the bucket has.
 func (p *draft) electIncomplete(id int32) {
+	end := p.Floor
+	for _, report := range p.Reports {
+		if report.Agent == id {
+			end = max(end, report.End)
+		}
+	}
+	// Offsets past the new leader's end will be given out again, and an old DeleteRecords must not cover them.
+	p.LogStart = min(p.LogStart, end)
 	p.setISR([]int32{id})
 	p.setLeader(id)
 	p.CheckBucket = true
