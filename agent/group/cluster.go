@@ -14,8 +14,8 @@ type Cluster interface {
 	TopicsVersion() uint64
 	// Era rises with each recovery from the bucket.
 	Era() int64
-	// Floor is at least the end of the partition as the last recovery left it.
-	Floor(topicID [16]byte, partition int32) int64
+	// RecoveredEnd is the end of the partition as the last recovery left it.
+	RecoveredEnd(topicID [16]byte, partition int32) int64
 	Config() *Config
 	// Timing gives the cluster's values unless the group has its own.
 	Timing(group string) Timing

@@ -77,9 +77,9 @@ func (v *imageView) Topics() iter.Seq[Topic] {
 	}
 }
 
-func (v *imageView) Floor(topicID [16]byte, index int32) int64 {
+func (v *imageView) RecoveredEnd(topicID [16]byte, index int32) int64 {
 	if partition := v.image.TopicByID(topicID).Partition(index); partition != nil {
-		return partition.Floor
+		return partition.RecoveredEnd
 	}
 	return 0
 }

@@ -78,7 +78,8 @@ func (o offset) current(cluster Cluster, at topicPartition) bool {
 	return ok && (o.topicID == topic.ID || o.topicID == [16]byte{})
 }
 
-func (o offset) export(at topicPartition) Offset {
+func (o offset) export(cluster Cluster, at topicPartition) Offset {
+	o, _ = o.recovered(cluster, at)
 	return Offset{Topic: at.topic, TopicID: o.topicID, Partition: at.partition, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: o.metadata}
 }
 
@@ -187,15 +188,8 @@ func (s *shard) forgetOffset(g *group, at topicPartition) {
 
 // WriteMarker ends a transaction in one partition of __consumer_offsets, and returns once the marker is committed.
 func (c *Coordinator) WriteMarker(ctx context.Context, index int32, marker batch.Marker) error {
-	_, err := coordinator.Do(ctx, c.runtime, index, func(s *shard, op *coordinator.Op) (struct{}, error) {
-		groups := s.transactions[marker.ProducerID]
-		err := op.AppendMarker(marker)
-		for g := range groups {
-			if err == nil {
-				err = s.pullBack(op, g)
-			}
-		}
-		return struct{}{}, err
+	_, err := coordinator.Do(ctx, c.runtime, index, func(_ *shard, op *coordinator.Op) (struct{}, error) {
+		return struct{}{}, op.AppendMarker(marker)
 	})
 	return err
 }
@@ -254,11 +248,11 @@ func (c *Coordinator) FetchOffsets(ctx context.Context, fetch Fetch) ([]Fetched,
 		found := make([]Fetched, len(wanted))
 		for i, w := range wanted {
 			at := topicPartition{w.Topic, w.Partition}
-			found[i].Offset = offset{offset: -1, leaderEpoch: -1}.export(at)
+			found[i].Offset = Offset{Topic: at.topic, Partition: at.partition, Offset: -1, LeaderEpoch: -1}
 			if fetch.RequireStable && g.unstable(at) {
 				found[i].Err = kerr.UnstableOffsetCommit
 			} else if o, ok := g.offsets[at]; ok && o.current(cluster, at) {
-				found[i].Offset = o.export(at)
+				found[i].Offset = o.export(cluster, at)
 			}
 		}
 		return found, nil
@@ -270,7 +264,7 @@ func (g *group) committed(cluster Cluster) []Offset {
 	list := make([]Offset, 0, len(g.offsets))
 	for _, at := range slices.SortedFunc(maps.Keys(g.offsets), topicPartition.compare) {
 		if o := g.offsets[at]; o.current(cluster, at) {
-			list = append(list, o.export(at))
+			list = append(list, o.export(cluster, at))
 		}
 	}
 	return list

@@ -85,9 +85,7 @@ func (s *shard) Loaded(op *coordinator.Op) {
 		} else {
 			g.classic.resume(op)
 		}
-		if s.pullBack(op, g) != nil {
-			return
-		}
+		s.pullBack(op, g)
 	}
 	s.scheduleExpiry(op)
 }

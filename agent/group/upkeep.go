@@ -6,6 +6,7 @@ func (s *shard) scheduleExpiry(op *coordinator.Op) {
 	op.After(timerKey{purpose: expiryTimer}, s.cluster().Config().OffsetRetentionCheckInterval, func(op *coordinator.Op) {
 		s.scheduleExpiry(op)
 		for _, g := range s.groups {
+			s.pullBack(op, g)
 			if err := s.expire(op, g); err != nil {
 				s.logger.Warn("cannot remove expired offsets now; will try again", "group", g.id, "error", err)
 				return
@@ -70,24 +71,31 @@ func (c *Coordinator) dropDeletedTopics() {
 }
 
 // pullBack rewrites offsets from before a recovery that lie past the recovered end of their partition.
-// Left alone, they would make the group skip the new records that take those offsets.
-func (s *shard) pullBack(op *coordinator.Op, g *group) error {
+// Left alone, they would make the group skip the new records that take those offsets. Reads apply the same rule, so this may be late.
+func (s *shard) pullBack(op *coordinator.Op, g *group) {
 	cluster := s.cluster()
 	var records []coordinator.Record
-	for at, o := range g.offsets {
-		if o.era >= cluster.Era() || !o.current(cluster, at) {
-			continue
-		}
-		if end := cluster.Floor(o.topicID, at.partition); o.offset > end {
+	for at, stored := range g.offsets {
+		// A record now would overtake the offset of an open transaction.
+		if o, moved := stored.recovered(cluster, at); moved && !g.unstable(at) {
 			s.logger.Warn("moving a committed offset back to the recovered end of its partition",
-				"group", g.id, "topic", at.topic, "partition", at.partition, "from", o.offset, "to", end)
-			o.offset, o.leaderEpoch, o.era = end, -1, cluster.Era()
+				"group", g.id, "topic", at.topic, "partition", at.partition, "from", stored.offset, "to", o.offset)
 			records = append(records, o.record(g.id, at))
 		}
 	}
-	err := op.Append(records...)
-	if err != nil {
-		op.Reload(err)
+	if err := op.Append(records...); err != nil {
+		s.logger.Warn("cannot store recovered offsets now; will try again", "group", g.id, "error", err)
 	}
-	return err
+}
+
+// recovered is the offset as it stands after the last recovery.
+func (o offset) recovered(cluster Cluster, at topicPartition) (_ offset, moved bool) {
+	if o.era >= cluster.Era() || !o.current(cluster, at) {
+		return o, false
+	}
+	end := cluster.RecoveredEnd(o.topicID, at.partition)
+	if moved = o.offset > end; moved {
+		o.offset, o.leaderEpoch, o.era = end, -1, cluster.Era()
+	}
+	return o, moved
 }
