@@ -149,8 +149,8 @@ func TestTimersFireInOrderUnlessReplacedCancelledOrUnloaded(t *testing.T) {
 }
 
 func TestKeysArePlacedByJavasStringHash(t *testing.T) {
-	// The hashes are 99162322, -2147483648, 1772899 (a surrogate pair) and -1880044555.
-	for key, want := range map[string]int32{"hello": 22, "polygenelubricants": 0, "😀": 49, "hello, world!": 5, "": 0} {
+	// The hashes are 99162322, -2147483648, 1772899 (a surrogate pair) and 1615961109.
+	for key, want := range map[string]int32{"hello": 22, "polygenelubricants": 0, "😀": 49, "hello, world!": 9, "": 0} {
 		require.Equal(t, want, coordinator.PartitionFor(key, 50), key)
 	}
 }
