@@ -12,6 +12,7 @@ func routeTable() map[kmsg.Key]*route {
 	for _, r := range slices.Concat(
 		adminRoutes(),
 		securityRoutes(),
+		groupRoutes(),
 		transactionRoutes(),
 	) {
 		table[r.key] = &r
