@@ -34,6 +34,7 @@ type FirnOptions struct {
 	Args     []string // more flags for every agent
 	Env      []string
 	Client   []kgo.Opt // becomes Cluster.ClientOptions
+	Secure   bool      // SASL_SSL, with Client logged in as admin
 	// Proxied routes peer traffic through proxies, for Cut, Delay and Heal.
 	Proxied bool
 }
@@ -60,6 +61,9 @@ func NewFirn(t T, options FirnOptions) *Firn {
 	t.Helper()
 	if options.Bucket.URL == "" {
 		options.Bucket = FileBucket(t)
+	}
+	if options.Secure {
+		newSecurity(t).applyToFirn(&options)
 	}
 	f := &Firn{Cluster: &Cluster{Name: "firn", ClientOptions: options.Client, t: t}, Bucket: options.Bucket, options: options}
 	for range max(1, options.Agents) {

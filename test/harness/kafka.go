@@ -21,6 +21,7 @@ type KafkaOptions struct {
 	Nodes    int
 	Settings []string // each "key=value", for server.properties
 	JVMFlags []string // by default, those for a quick start
+	Secure   bool     // SASL_SSL, with Client logged in as admin
 	// TierDir, if set, turns tiered storage on, into that folder. A topic also
 	// needs remote.storage.enable=true.
 	TierDir string
@@ -47,6 +48,10 @@ func NewKafka(t T, options KafkaOptions) *Cluster {
 		voters = append(voters, fmt.Sprintf("%d@%s", i+1, controllers[i]))
 	}
 	c := &Cluster{Name: "kafka", t: t}
+	if options.Secure {
+		s := newSecurity(t)
+		c.ClientOptions, options.Settings = s.client, append(s.kafkaSettings(), options.Settings...)
+	}
 	for i, controller := range controllers {
 		n := &Node{Address: FreeAddress(t), DataDir: t.TempDir()}
 		n.LogDir = n.DataDir

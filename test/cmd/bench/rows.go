@@ -56,6 +56,7 @@ func rows() []row {
 		{name: "create-topics", about: "Create 1,000 topics", setup: three, run: createTopics(1000), once: true},
 		{name: "partitions-active", about: "Produce to many partitions", setup: three, run: activePartitions, once: true},
 		{name: "replace", about: "Refill a wiped broker until it is in sync", setup: three, run: replace, once: true},
+		{name: "sasl-ssl", about: "SASL_SSL, one producer and one group", setup: setup{brokers: 3, secure: true}, run: fanOut(1)},
 		{name: "partitions-idle", about: "Many idle partitions", setup: setup{brokers: 3, unstarted: true}, run: idlePartitions},
 	}
 }

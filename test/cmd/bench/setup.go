@@ -16,6 +16,7 @@ const (
 // setup is the cluster that a row needs.
 type setup struct {
 	brokers   int
+	secure    bool
 	unstarted bool // the row starts it, and has it to itself
 }
 
@@ -47,7 +48,7 @@ func (s setup) prepare(t harness.T, name string) *contender {
 
 // prepareFirn leaves every setting at its default.
 func (s setup) prepareFirn(t harness.T) *contender {
-	f := harness.NewFirn(t, harness.FirnOptions{Agents: s.brokers})
+	f := harness.NewFirn(t, harness.FirnOptions{Agents: s.brokers, Secure: s.secure})
 	return &contender{Cluster: f.Cluster, bucketDir: f.Bucket.Dir}
 }
 
@@ -65,6 +66,6 @@ func (s setup) prepareKafka(t harness.T) *contender {
 		// Firn fsyncs a sole copy before it answers.
 		settings = append(settings, "log.flush.interval.messages=1")
 	}
-	c.Cluster = harness.NewKafka(t, harness.KafkaOptions{Nodes: s.brokers, Settings: settings, JVMFlags: kafkaJVM, TierDir: c.bucketDir})
+	c.Cluster = harness.NewKafka(t, harness.KafkaOptions{Nodes: s.brokers, Secure: s.secure, Settings: settings, JVMFlags: kafkaJVM, TierDir: c.bucketDir})
 	return c
 }

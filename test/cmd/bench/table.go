@@ -43,9 +43,9 @@ func (t *table) add(title string, m metric, contender string, value float64) {
 		i = len(t.lines)
 		t.lines = append(t.lines, &line{title, m, map[string][]float64{}})
 	}
-	values := append(t.lines[i].values[contender], value)
-	slices.Sort(values)
-	t.lines[i].values[contender] = values
+	values := t.lines[i].values
+	values[contender] = append(values[contender], value)
+	slices.Sort(values[contender])
 }
 
 func (t *table) String() string {
