@@ -3,10 +3,11 @@
 #   make bench ARGS='-rows produce,consume -runs 3'
 FIRN_TOOLS ?= $(CURDIR)/.tools
 PREFIX ?= /usr/local
+override FIRN_TOOLS := $(abspath $(FIRN_TOOLS))
 export FIRN_TOOLS
 export CGO_ENABLED = 0
 
-TOOLS := $(abspath $(FIRN_TOOLS))/bin
+TOOLS := $(FIRN_TOOLS)/bin
 # The packages with tests that need outside tools, behind the build tag "tools".
 TOOL_TESTS = $(sort $(dir $(shell grep -rlE '^//go:build .*\btools\b' --include='*_test.go' ./agent ./cmd ./metadata ./tier ./wire)))
 
@@ -39,7 +40,7 @@ lint:
 	scripts/install-tools.sh golangci-lint shellcheck
 	go vet ./...
 	go -C test vet ./...
-	"$(TOOLS)/golangci-lint" run ./...
+	"$(TOOLS)/golangci-lint" run --build-tags tools ./...
 	cd test && "$(TOOLS)/golangci-lint" run ./...
 	"$(TOOLS)/shellcheck" .ci/run $(shell git ls-files '*.sh')
 
