@@ -114,7 +114,7 @@ func (c *Coordinator) Init(ctx context.Context, transactionalID string, held Pro
 	if err := checkID(transactionalID); err != nil {
 		return NoProducer, err
 	}
-	if limit := int64(c.options.Fleet.Image().Settings().TransactionMaxTimeoutMs); timeoutMs <= 0 || int64(timeoutMs) > limit {
+	if limit := c.options.Fleet.Image().Settings().TransactionMaxTimeoutMs; timeoutMs <= 0 || int64(timeoutMs) > limit {
 		return NoProducer, kafkaerr.New(kerr.InvalidTransactionTimeout,
 			"transaction.timeout.ms is %d, but must be from 1 to %d (transaction.max.timeout.ms)", timeoutMs, limit)
 	}

@@ -13,8 +13,8 @@ import (
 const (
 	// markerPatience is how long a request waits for the last transaction's markers before the client must ask again.
 	markerPatience = time.Second
-	// storeRetryDelay paces the coordinator's own writes while its log refuses them.
-	storeRetryDelay = 250 * time.Millisecond
+	// storeDelay paces the writes that no request waits for.
+	storeDelay = 250 * time.Millisecond
 	// expiryRecheck bounds how long a change of transactional.id.expiration.ms goes unnoticed.
 	expiryRecheck = time.Hour
 )
@@ -117,17 +117,25 @@ func (m *machine) checkDeadline(op *coordinator.Op, id string) {
 		err = op.Append(coordinator.Record{Key: encodeKey(id)})
 	}
 	if err != nil {
-		op.After(deadlineKey(id), storeRetryDelay, func(op *coordinator.Op) { m.checkDeadline(op, id) })
+		op.After(deadlineKey(id), storeDelay, func(op *coordinator.Op) { m.checkDeadline(op, id) })
 	}
 }
 
-// complete records that every marker of id is written, and lets the waiting requests through.
+// complete notes that every marker of id is written, and lets the waiting requests through. The record of that can
+// wait, and the next transaction's usually replaces it: without either, a new coordinator only repeats the markers.
 func (m *machine) complete(op *coordinator.Op, id string) {
-	if err := m.store(op, id, m.states[id].completed(op.Now.UnixMilli())); err != nil {
-		op.After(deadlineKey(id), storeRetryDelay, func(op *coordinator.Op) { m.complete(op, id) })
-		return
-	}
+	m.states[id] = m.states[id].completed(op.Now.UnixMilli())
+	m.storeLater(op, id)
 	m.wake(op, id, nil)
+}
+
+// storeLater writes the state of id after a while, unless another is stored first.
+func (m *machine) storeLater(op *coordinator.Op, id string) {
+	op.After(deadlineKey(id), storeDelay, func(op *coordinator.Op) {
+		if m.store(op, id, m.states[id]) != nil {
+			m.storeLater(op, id)
+		}
+	})
 }
 
 // whenSettled runs w at once, unless the markers of id are on their way.

@@ -164,6 +164,22 @@ func TestTheNextTransactionWaitsForTheMarkers(t *testing.T) {
 	})
 }
 
+func TestBackToBackTransactionsWriteTwoRecordsEach(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		p := r.must(r.init(NoProducer))
+		for range 10 {
+			require.NoError(t, r.add(p, true, partitionA))
+			p = r.must(r.end(p, true, true))
+			r.finish()
+		}
+		require.Len(t, r.log.Batches(0), 1+2*10)
+
+		r.log.Elect(0, true)
+		require.True(t, r.finish().Marker.Commit, "only the last transaction's markers are repeated")
+		require.Equal(t, p, r.state().Producer)
+	})
+}
+
 func TestNoMarkerLeavesBeforeTheDecisionIsCommitted(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		p := r.begin(0, true)
@@ -202,6 +218,7 @@ func TestX4TheSuccessorFinishesACommitAndConfirmsIt(t *testing.T) {
 				require.EqualValues(t, 1, r.finish().Marker.CoordinatorEpoch)
 				require.Equal(t, answer{next, nil}, <-retried)
 
+				time.Sleep(2 * storeDelay)
 				r.log.Elect(0, true)
 				require.Equal(t, next, r.must(r.end(p, true, version2)))
 				_, err := r.end(p, false, version2)
@@ -271,7 +288,7 @@ func TestTimeoutsAndExpiryOutliveFailoverAndRefusedWrites(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		require.Equal(t, ongoing, r.state().Phase)
 		r.log.Refuse(nil)
-		time.Sleep(storeRetryDelay)
+		time.Sleep(storeDelay)
 		r.finish()
 
 		time.Sleep(testExpiry - time.Second)

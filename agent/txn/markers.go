@@ -39,11 +39,11 @@ func (c *Coordinator) deliver(op *coordinator.Op, m *machine, id string, marker 
 				return
 			}
 			// If this fails the machine is gone, and its successor sends the markers again.
-			_, _ = coordinator.Await(ctx, c.runtime, m.index, func(current *machine, op *coordinator.Op, reply coordinator.Reply[struct{}]) {
+			_, _ = coordinator.Do(ctx, c.runtime, m.index, func(current *machine, op *coordinator.Op) (struct{}, error) {
 				if current == m {
 					m.complete(op, id)
 				}
-				reply.Send(op, struct{}{}, nil)
+				return struct{}{}, nil
 			})
 		}()
 	})
