@@ -1,0 +1,138 @@
+package replica
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// jobWorkers bounds how many jobs of each kind run at once.
+var jobWorkers = [jobKinds]int{jobSync: 32, jobRestore: 4, jobUpload: 64}
+
+// maxUrgentRestores bounds the restores that clients wait for, which pass the queue.
+const maxUrgentRestores = 64
+
+// jobs queues the slow work of partitions. Workers exist only while there is some.
+type jobs struct {
+	mu      sync.Mutex
+	queues  [jobKinds][]*task
+	workers [jobKinds]int
+	urgent  int
+	// bucketTasks are the restores and uploads, queued or running, so that they can be hastened or called off.
+	bucketTasks map[taskKey]*task
+}
+
+type taskKey struct {
+	partition *Partition
+	job       job
+}
+
+type task struct {
+	taskKey
+	leaderEpoch int32
+	// fence is set where an earlier leader may still run, with records that this one lacks.
+	fence  bool
+	ctx    context.Context
+	cancel context.CancelFunc
+	taken  bool
+}
+
+func (q *jobs) init() { q.bucketTasks = map[taskKey]*task{} }
+
+func (m *Manager) start(p *Partition, j job) {
+	t := &task{taskKey: taskKey{p, j}, leaderEpoch: p.state.LeaderEpoch, fence: p.state.CheckBucket}
+	q := &m.jobs
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if j != jobSync {
+		t.ctx, t.cancel = context.WithCancel(m.ctx)
+		q.bucketTasks[t.taskKey] = t
+	}
+	q.queues[j] = append(q.queues[j], t)
+	if q.workers[j] < jobWorkers[j] {
+		q.workers[j]++
+		m.running.Go(func() { m.work(j) })
+	}
+}
+
+func (m *Manager) work(j job) {
+	var b Burst
+	for t := m.jobs.next(j); t != nil; t = m.jobs.next(j) {
+		m.run(&b, t)
+	}
+}
+
+// next takes a task, or retires the worker.
+func (q *jobs) next(j job) *task {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.queues[j]) > 0 {
+		t := q.queues[j][0]
+		q.queues[j][0], q.queues[j] = nil, q.queues[j][1:]
+		if !t.taken {
+			t.taken = true
+			return t
+		}
+	}
+	q.workers[j]--
+	return nil
+}
+
+func (m *Manager) run(b *Burst, t *task) {
+	var err error
+	switch log := t.partition.tiered; t.job {
+	case jobSync:
+		_, err = log.Sync()
+	case jobRestore:
+		if t.fence {
+			err = log.Fence(t.ctx, t.leaderEpoch)
+		}
+		if err == nil {
+			err = log.Restore(t.ctx)
+		}
+	default:
+		err = log.Flush(t.ctx)
+	}
+	if t.job != jobSync {
+		if err != nil && t.ctx.Err() == nil {
+			m.alarm(t.partition, err)
+		}
+		t.cancel()
+		m.jobs.mu.Lock()
+		delete(m.jobs.bucketTasks, t.taskKey)
+		m.jobs.mu.Unlock()
+	}
+	now := time.Now()
+	t.partition.finished(b, t.job, t.leaderEpoch, err, now)
+	b.Flush(now)
+}
+
+// Hasten starts a partition's queued restore now, because a client waits for it.
+func (m *Manager) Hasten(p *Partition) {
+	q := &m.jobs
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t := q.bucketTasks[taskKey{p, jobRestore}]
+	if t == nil || t.taken || q.urgent >= maxUrgentRestores || m.ctx.Err() != nil {
+		return
+	}
+	t.taken = true
+	q.urgent++
+	m.running.Go(func() {
+		m.run(new(Burst), t)
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.urgent--
+	})
+}
+
+// cancel calls off what a partition was doing with the bucket under a leadership that has ended.
+func (q *jobs) cancel(p *Partition) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, j := range [...]job{jobRestore, jobUpload} {
+		if t := q.bucketTasks[taskKey{p, j}]; t != nil {
+			t.cancel()
+		}
+	}
+}
