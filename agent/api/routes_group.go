@@ -1,10 +1,6 @@
 package api
 
-import (
-	"strings"
-
-	"firn/agent/group"
-)
+import "firn/agent/group"
 
 func groupRoutes() []route {
 	return []route{
@@ -26,5 +22,5 @@ func groupRoutes() []route {
 
 // groupClient is the sender as a group records it. Kafka's tools show a host with Java's leading slash.
 func (c *call) groupClient() group.Client {
-	return group.Client{ID: strings.Clone(c.req.ClientID), Host: "/" + c.identity.Host}
+	return group.Client{ID: c.req.ClientID, Host: "/" + c.identity.Host}
 }

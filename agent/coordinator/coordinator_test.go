@@ -107,6 +107,14 @@ func TestRefusedWriteChangesNothingAndGetsACoordinatorsError(t *testing.T) {
 	})
 }
 
+func TestPanicFailsOneRequestAndReloads(t *testing.T) {
+	withRig(t, func(t *testing.T, r rig) {
+		<-r.write("a")
+		require.ErrorIs(t, (<-r.start(func(*coordinator.Op) error { panic("bug") })).err, kerr.UnknownServerError)
+		require.Equal(t, answer{text: "a"}, <-r.read())
+	})
+}
+
 func TestR2DeposedCoordinatorNeverReportsSuccess(t *testing.T) {
 	withRig(t, func(t *testing.T, r rig) {
 		r.log.Hold()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -110,6 +111,13 @@ func (s *shard) run(fn func(*Op)) {
 	if s.ctx.Err() != nil {
 		return
 	}
+	defer func() {
+		// One group's or transaction's bug must not take the agent down, nor leave a half-changed machine in use.
+		if value := recover(); value != nil {
+			s.logger.Error("a coordinator operation panicked", "panic", value, "stack", string(debug.Stack()))
+			s.reload(s, fmt.Errorf("internal error: %v", value))
+		}
+	}()
 	op := Op{Now: time.Now(), shard: s}
 	fn(&op)
 	s.timers.arm(s.fire)

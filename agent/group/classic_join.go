@@ -18,6 +18,7 @@ const (
 	// firstJoinTimeout bounds a newcomer's wait. Old clients retry a join under a new id, and would pile up in a long rebalance.
 	firstJoinTimeout = 5 * time.Minute
 	maxProtocols     = 100
+	maxInvited       = 100_000
 	// maxIDPrefixBytes is how much of a client or instance id goes into a member id.
 	maxIDPrefixBytes = 1024
 )
@@ -110,6 +111,10 @@ func (c *classicGroup) join(op *coordinator.Op, client Client, request *kmsg.Joi
 	}
 	if !c.hasRoom(known) {
 		c.uninvite(op, request.MemberID)
+		if known != nil {
+			c.drop(op, known, kerr.GroupMaxSizeReached)
+		}
+		c.completeJoinIfReady(op)
 		reply.Send(op, refusedJoin("", kerr.GroupMaxSizeReached), nil)
 		return nil
 	}
@@ -118,6 +123,8 @@ func (c *classicGroup) join(op *coordinator.Op, client Client, request *kmsg.Joi
 	}
 	_, invited := c.invited[request.MemberID]
 	switch {
+	case needsInvitation(request) && len(c.invited) >= maxInvited:
+		return kerr.CoordinatorNotAvailable
 	case needsInvitation(request):
 		id := newMemberID(client, nil)
 		put(&c.invited, id, struct{}{})

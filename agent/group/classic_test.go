@@ -227,6 +227,17 @@ func TestBadJoinsAreRefusedAndStoreNothing(t *testing.T) {
 	})
 }
 
+func TestRebalanceDoesNotWaitForAMemberThatFoundTheGroupFull(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		leader, follower := w.stablePair("", "")
+		w.change(func(c *fakeCluster) { c.config.MaxClassicMembers = 1 })
+		w.failOver()
+		joining := leader.join()
+		w.requireCode(kerr.GroupMaxSizeReached, (<-follower.join()).ErrorCode)
+		require.Len(t, joining, 1)
+	})
+}
+
 func TestAssignmentThatCannotBeStoredIsGivenToNobody(t *testing.T) {
 	inWorld(t, func(_ *testing.T, w *world) {
 		leader, follower := w.joinedPair("", "")
