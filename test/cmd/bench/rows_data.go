@@ -66,7 +66,7 @@ func stored(f traffic, firnConfigs ...string) func(*trial) {
 }
 
 func activePartitions(t *trial) {
-	p := t.producer(t.topic(t.plan.manyPartitions), traffic{options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
+	p := t.producer(t.topic(t.plan.manyPartitions), traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
 	defer p.Close()
 	t.measure(p.flood)
 }

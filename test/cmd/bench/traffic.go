@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -40,11 +41,12 @@ var events = sync.OnceValue(func() []byte {
 
 // traffic is what a producer sends. Writes are idempotent, with acks=all.
 type traffic struct {
-	batchBytes int  // default: 16 KiB, as in the Java client
-	json       bool // default: incompressible
-	codec      kgo.CompressionCodec
-	keys       int // taken in turn; default: no keys
-	options    []kgo.Opt
+	batchBytes  int // default: 16 KiB, as in the Java client
+	bufferBytes int
+	json        bool // default: incompressible
+	codec       kgo.CompressionCodec
+	keys        int // taken in turn; default: no keys
+	options     []kgo.Opt
 }
 
 func (t *trial) client(options ...kgo.Opt) *kgo.Client {
@@ -65,16 +67,16 @@ type producer struct {
 }
 
 func (t *trial) producer(topic string, f traffic) *producer {
-	if f.batchBytes == 0 {
-		f.batchBytes = 16 << 10
-	}
+	batchBytes := max(cmp.Or(f.batchBytes, 16<<10), t.plan.recordBytes+512)
+	// Enough to keep every connection full, and little to drain when time is up.
+	bufferBytes := cmp.Or(f.bufferBytes, min(32<<20, 256*batchBytes))
 	p := &producer{t: t, corpus: noise(), keys: f.keys}
 	if f.json {
 		p.corpus = events()
 	}
 	p.Client = t.client(slices.Concat([]kgo.Opt{
 		kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(f.codec), kgo.ProducerLinger(5 * time.Millisecond),
-		kgo.ProducerBatchMaxBytes(int32(max(f.batchBytes, t.plan.recordBytes+512))), kgo.MaxBufferedRecords(32 << 20 / t.plan.recordBytes),
+		kgo.ProducerBatchMaxBytes(int32(batchBytes)), kgo.MaxBufferedRecords(bufferBytes / t.plan.recordBytes),
 	}, f.options)...)
 	_, _, err := p.ProducerID(t.Context())
 	require.NoError(t, err)
