@@ -56,11 +56,11 @@ func (c *call) throttle(kind quota.Kind, bytes int) int32 {
 	return int32(pause.Milliseconds())
 }
 
-// advertised is where this call's client reaches an agent. It is false unless the agent is live and has the listener.
-func (c *call) advertised(agent *metadata.Agent) (metadata.Listener, bool) {
+// advertised is where this connection's client reaches an agent. It is false unless the agent is live and has the listener.
+func (s *session) advertised(agent *metadata.Agent) (metadata.Listener, bool) {
 	if agent.Live() {
 		for _, l := range agent.Listeners {
-			if l.Name == c.listener.Name {
+			if l.Name == s.listener.Name {
 				return l, true
 			}
 		}

@@ -10,6 +10,7 @@ import (
 func routeTable() map[kmsg.Key]*route {
 	table := map[kmsg.Key]*route{}
 	for _, r := range slices.Concat(
+		dataRoutes(),
 		adminRoutes(),
 		securityRoutes(),
 		groupRoutes(),

@@ -18,6 +18,7 @@ import (
 	"firn/agent/auth"
 	"firn/agent/group"
 	"firn/agent/quota"
+	"firn/agent/replica"
 	"firn/agent/txn"
 	"firn/metadata"
 	"firn/metadata/controller"
@@ -38,6 +39,7 @@ type Fleet interface {
 type Deps struct {
 	Fleet        Fleet
 	Policy       *auth.Policy
+	Replicas     *replica.Manager
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 

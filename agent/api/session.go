@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"firn/agent/auth"
+	"firn/agent/replica"
 	"firn/wire"
 )
 
@@ -20,6 +21,9 @@ type session struct {
 	// identity is empty until the client has logged in.
 	identity auth.Identity
 	sasl     saslState
+	// burst gathers the writes of the Produce requests that one read brought.
+	burst   replica.Burst
+	fetches *fetchSession
 }
 
 // saslState is where a connection stands in logging in.
@@ -90,7 +94,10 @@ func (s *session) Handle(req *wire.Request) {
 }
 
 // Flush runs after a run of Produce requests, before the connection waits for anything.
-func (s *session) Flush() {}
+func (s *session) Flush() { s.burst.Flush(time.Now()) }
 
 // Close runs when the connection has ended.
-func (s *session) Close() {}
+func (s *session) Close() {
+	s.Flush()
+	s.fetches.close()
+}

@@ -77,8 +77,8 @@ func tierConfig(image *metadata.Image, topic *metadata.Topic) tier.Config {
 	s := topic.Settings
 	return tier.Config{
 		SegmentBytes: s.SegmentBytes, SegmentMs: s.SegmentMs, SegmentJitterMs: s.SegmentJitterMs,
-		IndexIntervalBytes: s.IndexIntervalBytes,
-		Delete:             s.Delete, RetentionMs: s.RetentionMs, RetentionBytes: s.RetentionBytes,
+		IndexIntervalBytes: s.IndexIntervalBytes, FlushMessages: s.FlushMessages, FlushMs: max(1, s.FlushMs),
+		Delete: s.Delete, RetentionMs: s.RetentionMs, RetentionBytes: s.RetentionBytes,
 		LocalRetentionMs: s.LocalRetentionMs, LocalRetentionBytes: s.LocalRetentionBytes,
 		Compact: s.Compact, MinCleanableRatio: s.MinCleanableDirtyRatio, DeleteRetentionMs: s.DeleteRetentionMs,
 		MinCompactionLagMs: s.MinCompactionLagMs, MaxCompactionLagMs: s.MaxCompactionLagMs,

@@ -63,11 +63,11 @@ func TestR1ReplicaThatLostWritesIsNotElectedOverAWholeOne(t *testing.T) {
 	mustCommit(t, w, a)
 	w.isolate(b)
 	w.fence(b.process)
-	w.settle(moment)
+	w.settle(moment, "job")
 
 	require.ErrorIs(t, w.write(a.process, 0, true).err, kerr.NotEnoughReplicas)
 	require.NoError(t, w.write(a.process, 0, false).err)
-	w.settle(moment)
+	w.settle(moment, "job")
 	require.EqualValues(t, 4, a.logs[0].committed, "the high watermark stands still")
 
 	w.powerOff(a, false)
