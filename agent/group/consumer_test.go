@@ -228,6 +228,10 @@ func TestLiveGroupMovesToTheConsumerProtocolAndBack(t *testing.T) {
 		require.ErrorIs(t, leader.heartbeat(), kerr.RebalanceInProgress)
 		w.failOver()
 		require.Error(t, leader.heartbeat(), "the rebalance must outlive the election")
+		if follower.id < leader.id {
+			// The converted group is led by its lowest id, whose join is what starts the rebalance.
+			leader, follower = follower, leader
+		}
 		first, second := leader.join(), follower.join()
 		w.requireCode(nil, (<-first).ErrorCode)
 		w.requireCode(nil, (<-second).ErrorCode)
