@@ -33,8 +33,13 @@ func (s *Server) features() []feature {
 
 func (c *call) apiVersions(req *kmsg.ApiVersionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrApiVersionsResponse()
-	if req.Version >= 3 && !(softwareName.MatchString(req.ClientSoftwareName) && softwareName.MatchString(req.ClientSoftwareVersion)) {
+	named := softwareName.MatchString(req.ClientSoftwareName) && softwareName.MatchString(req.ClientSoftwareVersion)
+	switch {
+	case req.Version >= 3 && !named, req.Version >= 5 && (req.ClusterID == nil) != (req.NodeID == -1):
 		resp.ErrorCode = kerr.InvalidRequest.Code
+		return resp
+	case req.ClusterID != nil && (*req.ClusterID != c.image.Cluster.ID || req.NodeID != c.Fleet.ID()):
+		resp.ErrorCode = kerr.RebootstrapRequired.Code
 		return resp
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.routes)) {

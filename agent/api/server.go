@@ -22,6 +22,7 @@ import (
 	"firn/agent/txn"
 	"firn/metadata"
 	"firn/metadata/controller"
+	"firn/metadata/store"
 	"firn/wire"
 )
 
@@ -32,6 +33,7 @@ const loginTime = 10 * time.Second
 type Fleet interface {
 	ID() int32
 	Image() *metadata.Image
+	Voters() []store.Voter
 	Submit(context.Context, controller.Event) (controller.Result, error)
 }
 

@@ -8,10 +8,9 @@ type Broker struct {
 	AutoCreateTopicsEnable   bool `key:"auto.create.topics.enable" default:"true"`
 	DeleteTopicEnable        bool `key:"delete.topic.enable" default:"true"`
 
-	ReplicaLagTimeMaxMs                 int64  `key:"replica.lag.time.max.ms" default:"30000" min:"1"`
-	ReplicaSelectorClass                string `key:"replica.selector.class" in:"org.apache.kafka.common.replica.RackAwareReplicaSelector"`
-	AutoLeaderRebalanceEnable           bool   `key:"auto.leader.rebalance.enable" default:"true"`
-	LeaderImbalanceCheckIntervalSeconds int64  `key:"leader.imbalance.check.interval.seconds" default:"300" min:"1"`
+	ReplicaLagTimeMaxMs       int64  `key:"replica.lag.time.max.ms" default:"30000" min:"1"`
+	ReplicaSelectorClass      string `key:"replica.selector.class" in:"org.apache.kafka.common.replica.RackAwareReplicaSelector"`
+	AutoLeaderRebalanceEnable bool   `key:"auto.leader.rebalance.enable" default:"true"`
 
 	FetchMaxBytes                        int   `key:"fetch.max.bytes" default:"57671680" min:"1024"`
 	MaxIncrementalFetchSessionCacheSlots int   `key:"max.incremental.fetch.session.cache.slots" default:"1000" min:"0"`
@@ -19,7 +18,7 @@ type Broker struct {
 	ProducerIDExpirationMs               int64 `key:"producer.id.expiration.ms" default:"86400000" min:"1" bits:"32"`
 
 	SocketRequestMaxBytes  int   `key:"socket.request.max.bytes" default:"104857600" min:"1024"`
-	QueuedMaxRequestBytes  int64 `key:"queued.max.request.bytes" default:"268435456" min:"-1"`
+	QueuedMaxRequestBytes  int64 `key:"queued.max.request.bytes" default:"268435456" min:"-1" static:"true"`
 	ConnectionsMaxIdleMs   int64 `key:"connections.max.idle.ms" default:"600000"`
 	ConnectionsMaxReauthMs int64 `key:"connections.max.reauth.ms" default:"0" min:"0"`
 	MaxConnections         int   `key:"max.connections" default:"2147483647" min:"1"`

@@ -23,7 +23,7 @@ var idleFamilies = []family{
 		"the coordinators size their own segments and buffers"},
 	{"transaction.*.cleanup.interval.ms producer.id.expiration.check.interval.ms", "expiry needs no interval to be set"},
 	{"transaction.partition.verification.enable", "partitions are always verified"},
-	{"leader.imbalance.per.broker.percentage", "every leadership returns to its preferred replica, as in Kafka 4"},
+	{"leader.imbalance.*", "balancing is continuous and paced"},
 	{"group.consumer.min.* group.consumer.max.session.timeout.ms group.consumer.max.heartbeat.interval.ms", "they bound per-group configs, which do not exist"},
 	{"group.coordinator.rebalance.protocols", "the classic and consumer protocols are always on"},
 	{"group.consumer.regex.refresh.interval.ms", "expressions are matched again whenever topics or ACLs change"},

@@ -147,16 +147,37 @@ func (l Layers) DescribeTopic(configs map[string]string) (entries []Entry) {
 	return entries
 }
 
-// DescribeBroker lists every fleet-wide setting by key, with the idle ones that some layer sets.
-func (l Layers) DescribeBroker() (entries []Entry) {
-	all := maps.Clone(brokerCatalog)
-	for _, key := range slices.Concat(slices.Collect(maps.Keys(l.Dynamic)), slices.Collect(maps.Keys(l.Static))) {
-		if d, err := brokerDefinition(key); err == nil {
-			all[key] = d
+// DescribeBroker lists an agent's settings by key: the fleet-wide ones, and the idle ones that some layer sets.
+func (l Layers) DescribeBroker(agent int32) (entries []Entry) {
+	all, own := maps.Clone(brokerCatalog), l.OfAgent(agent)
+	for _, layer := range []map[string]string{own, l.Dynamic, l.Static} {
+		for key := range layer {
+			if d, err := brokerDefinition(key); err == nil {
+				all[key] = d
+			}
 		}
 	}
 	for _, d := range all.sorted() {
-		entries = append(entries, d.entry(l.brokerSynonyms(d)))
+		var synonyms []Synonym
+		if value, ok := own[d.key]; ok {
+			synonyms = append(synonyms, Synonym{d.key, value, kmsg.ConfigSourceDynamicBrokerConfig})
+		}
+		entries = append(entries, d.entry(l.appendLayers(synonyms, d)))
 	}
 	return entries
+}
+
+// AgentKey is the key, in the dynamic layer, of a setting for one agent.
+// Agents are identical, so only idle settings may be set this way, such as the throttles of kafka-reassign-partitions.
+func AgentKey(agent int32, key string) string { return fmt.Sprintf("%d/%s", agent, key) }
+
+// OfAgent gives the settings that were made for one agent.
+func (l Layers) OfAgent(agent int32) map[string]string {
+	own := map[string]string{}
+	for key, value := range l.Dynamic {
+		if key, ok := strings.CutPrefix(key, AgentKey(agent, "")); ok {
+			own[key] = value
+		}
+	}
+	return own
 }

@@ -70,7 +70,7 @@ func TestO2SourcesAndSynonymsFollowTheLayers(t *testing.T) {
 	e = find(t, l.DescribeTopic(nil), "min.insync.replicas")
 	require.Equal(t, "2", *e.Value)
 	require.Equal(t, kmsg.ConfigSourceDefaultConfig, e.Source)
-	require.Nil(t, find(t, l.DescribeBroker(), "log.roll.ms").Value)
+	require.Nil(t, find(t, l.DescribeBroker(1), "log.roll.ms").Value)
 }
 
 func TestUnlimitedHoursStayUnlimited(t *testing.T) {

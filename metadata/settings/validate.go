@@ -15,6 +15,8 @@ import (
 // maxValueBytes is the longest string that older protocol versions can describe.
 const maxValueBytes = 32767
 
+const maxDynamicKeys = 1000
+
 func invalid(format string, args ...any) error {
 	return kafkaerr.New(kerr.InvalidConfig, format, args...)
 }
@@ -85,17 +87,30 @@ func (t *Topic) checkConflicts() error {
 
 // ValidateDynamic checks the cluster-wide defaults set at run time.
 func ValidateDynamic(configs map[string]string) error {
-	err := checkAll(configs, func(key string) (*definition, error) {
-		d, err := brokerDefinition(key)
-		if err == nil && d.static {
-			err = kafkaerr.New(kerr.InvalidRequest, "Cannot update %s dynamically: restart the agents with --set %[1]s=VALUE", key)
-		}
-		return d, err
-	})
-	if err != nil {
+	if len(configs) > maxDynamicKeys {
+		return invalid("At most %d broker settings can be set at run time", maxDynamicKeys)
+	}
+	if err := checkAll(configs, dynamicDefinition); err != nil {
 		return err
 	}
 	return Layers{Dynamic: configs}.Topic(nil).checkConflicts()
+}
+
+func dynamicDefinition(key string) (*definition, error) {
+	_, name, ofAgent := strings.Cut(key, "/")
+	if !ofAgent {
+		name = key
+	}
+	d, err := brokerDefinition(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.static:
+		return nil, kafkaerr.New(kerr.InvalidRequest, "Cannot update %s dynamically: restart the agents with --set %[1]s=VALUE", name)
+	case ofAgent && d.idle == "":
+		return nil, kafkaerr.New(kerr.InvalidRequest, "%s is the same on every agent: set it with --entity-default", name)
+	}
+	return d, nil
 }
 
 // Static is what an agent was started with.
