@@ -86,6 +86,9 @@ func (s *Store) Recovery(ctx context.Context, lostEra int64, advance Advance) (*
 	return r, err
 }
 
+// Packed lists the partitions of which the lost fleet's packs hold records.
+func (r *Recovery) Packed() []ID { return slices.Collect(maps.Keys(r.runs)) }
+
 // Stamp puts the new era in the manifest, making one if need be, so that the lost fleet can change nothing.
 func (r *Recovery) Stamp(ctx context.Context, id ID) error {
 	p := r.store.Partition(id)

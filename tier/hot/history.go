@@ -66,6 +66,15 @@ func EpochsOf(encodedHistory []byte) (Epochs, error) {
 	return h.epochs, err
 }
 
+// ProducersOf describes the producers in an encoded history.
+func ProducersOf(encodedHistory []byte) ([]producer.Description, error) {
+	h, err := decodeHistory(encodedHistory)
+	if err != nil {
+		return nil, err
+	}
+	return h.producers.Describe(), nil
+}
+
 // storedHistory is the history at the start of a segment, or at the end of a closed one.
 // The caller holds filesMu, or is recovering.
 func (l *Log) storedHistory(offset int64) (history, error) {
