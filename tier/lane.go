@@ -26,7 +26,7 @@ type lane struct {
 
 	mu      sync.Mutex
 	queue   []*Log
-	busy    map[*Log]bool // queued or running
+	busy    map[*Log]bool // queued or running; true if asked for again since it started
 	retries map[*Log]retry
 	workers int
 }
@@ -43,14 +43,18 @@ func (s *Store) newLane(name string, maxWorkers int, work func(*Log) error) *lan
 	}
 }
 
-// add queues a log unless it is queued already, or its last attempt failed a moment ago.
+// add has the work done for a log once more, unless its last attempt failed a moment ago.
 func (n *lane) add(l *Log) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.busy[l] || n.store.now().Before(n.retries[l].at) {
+	if n.store.now().Before(n.retries[l].at) {
 		return
 	}
-	n.busy[l], n.queue = true, append(n.queue, l)
+	if _, busy := n.busy[l]; busy {
+		n.busy[l] = true
+		return
+	}
+	n.busy[l], n.queue = false, append(n.queue, l)
 	if n.workers < n.maxWorkers && n.store.spawn(n.run) {
 		n.workers++
 	}
@@ -75,7 +79,7 @@ func (n *lane) next() *Log {
 		return nil
 	}
 	l := n.queue[0]
-	n.queue = n.queue[1:]
+	n.busy[l], n.queue = false, n.queue[1:]
 	return l
 }
 
@@ -88,7 +92,11 @@ func (n *lane) finish(l *Log, err error) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	delete(n.busy, l)
+	if n.busy[l] && err == nil {
+		n.queue = append(n.queue, l)
+	} else {
+		delete(n.busy, l)
+	}
 	if err == nil {
 		delete(n.retries, l)
 		return
@@ -109,7 +117,7 @@ func (n *lane) backlog() int {
 	defer n.mu.Unlock()
 	count := len(n.busy)
 	for l := range n.retries {
-		if !n.busy[l] {
+		if _, busy := n.busy[l]; !busy {
 			count++
 		}
 	}

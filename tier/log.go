@@ -56,7 +56,9 @@ type term struct {
 	cold   *cold.Partition
 	// agreedEnd is a manifest end at which the bucket's history is known to be this log's. The upload turn guards it.
 	agreedEnd int64
-	tending   atomic.Bool
+	// upkeepSeen is cleared to have the next scan consider upkeep, which it otherwise does every few seconds.
+	upkeepSeen atomic.Bool
+	tending    atomic.Bool
 	// The scan first saw committed bytes waiting at unsavedOffset at this time.
 	unsavedOffset, unsavedSinceMs int64
 }
@@ -266,7 +268,7 @@ func (l *Log) Reset(seed Seed) error {
 // A replica that has it must not lead while another can, and is repaired by Reset.
 func (l *Log) Damage() error {
 	err := l.hot.Damage()
-	if err != nil && l.hot.DamagedEnd() <= l.uploadBase(l.Offsets()) && !l.config.Load().Pinned {
+	if err != nil && l.hot.DamagedEnd() <= l.uploadBase(l.Offsets()) {
 		return nil
 	}
 	return err

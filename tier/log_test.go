@@ -203,6 +203,34 @@ func TestFlippedBitIsRepairedFromTheBucket(t *testing.T) {
 	require.EqualValues(t, 4, a.Offsets().LocalStart)
 }
 
+func TestPinnedLogReplacesADamagedSegmentFromTheBucket(t *testing.T) {
+	config := keepAll()
+	config.Pinned = true
+	a := newWorld(t).leader(config)
+	written := a.fill(10, "a")
+	a.settle()
+	a.flipBitOfFirstSegment()
+	require.ErrorIs(t, a.Replay(t.Context(), 10, func(batch.Batch) error { return nil }), hot.ErrDamaged)
+	require.Equal(t, map[string]string{"key": written[9].value}, a.replayed())
+}
+
+func TestBusyLogTakesTurnsWithOthersInALane(t *testing.T) {
+	a := newWorld(t).agent(keepAll())
+	busy, quiet := new(Log), new(Log)
+	var order []bool
+	var n *lane
+	n = a.store.newLane("test", 1, func(l *Log) error {
+		if order = append(order, l == busy); len(order) == 1 {
+			n.add(busy)
+			n.add(quiet)
+		}
+		return nil
+	})
+	n.add(busy)
+	a.store.spawned.Wait()
+	require.Equal(t, []bool{true, false, true}, order)
+}
+
 func gauge(t *testing.T, registry *prometheus.Registry, name string) float64 {
 	families, err := registry.Gather()
 	require.NoError(t, err)

@@ -44,7 +44,7 @@ type Records struct {
 }
 
 // hotStart is the first offset that readers get from the disk.
-func hotStart(o Offsets) int64 { return max(o.LocalStart, min(o.CompactedEnd, o.End)) }
+func (l *Log) hotStart(o Offsets) int64 { return max(l.soundStart(o), min(o.CompactedEnd, o.End)) }
 
 // Read never waits for the bucket: it returns ErrPending instead.
 func (l *Log) Read(r ReadRequest) (records Records, err error) {
@@ -57,9 +57,9 @@ func (l *Log) Read(r ReadRequest) (records Records, err error) {
 			return Records{}, ErrNotLocal
 		case r.Offset >= min(r.Limit, o.End):
 			return Records{Next: r.Offset}, nil
-		case r.LocalOnly || (r.Offset >= hotStart(o) && !l.damagedAt(r.Offset, o)):
+		case r.LocalOnly || r.Offset >= o.ManifestEnd || r.Offset >= l.hotStart(o):
 			records, err = l.readHot(r)
-			if errors.Is(err, hot.ErrDamaged) && !r.LocalOnly && r.Offset < o.ManifestEnd {
+			if errors.Is(err, hot.ErrDamaged) && !r.LocalOnly && r.Offset < l.hotStart(o) {
 				continue
 			}
 		default:
@@ -73,11 +73,6 @@ func (l *Log) Read(r ReadRequest) (records Records, err error) {
 		return Records{}, ErrPending
 	}
 	return records, l.store.storageError(err)
-}
-
-// damagedAt reports that the bucket's copy of an offset is the one to trust.
-func (l *Log) damagedAt(offset int64, o Offsets) bool {
-	return offset < o.ManifestEnd && offset < l.hot.DamagedEnd()
 }
 
 func (l *Log) outOfRange(offset int64) error {
@@ -174,7 +169,7 @@ func (l *Log) replayOld(ctx context.Context, o Offsets, emit func(batch.Batch) e
 	if l.config.Load().Pinned {
 		return l.hot.ScanPrefix(emit)
 	}
-	if end = hotStart(o); end <= o.Start {
+	if end = l.hotStart(o); end <= o.Start {
 		return end, nil
 	}
 	remote := l.newCold()

@@ -51,8 +51,8 @@ func (l *Log) restore(ctx context.Context, remote *cold.Partition) error {
 	view, _ := remote.View()
 	l.hot.Commit(end)
 	l.hot.Advance(Tiers{Start: view.Start, ManifestEnd: end, CompactedEnd: view.CompactedEnd})
-	if l.Complete() {
-		return nil
+	if err := l.hot.Checkpoint(); err != nil || l.Complete() {
+		return err
 	}
 	return l.mirror(ctx)
 }
@@ -66,7 +66,15 @@ func AdvanceState(state []byte, scan cold.Scan) ([]byte, error) {
 // Complete reports whether the replica may join the ISR. A pinned log must hold all of its records on the disk.
 func (l *Log) Complete() bool { return !l.config.Load().Pinned || l.holdsAll(l.Offsets()) }
 
-func (l *Log) holdsAll(o Offsets) bool { return o.LocalStart <= max(o.Start, l.hot.Prefix().End) }
+func (l *Log) holdsAll(o Offsets) bool { return l.soundStart(o) <= max(o.Start, l.hot.Prefix().End) }
+
+// soundStart is the local start, or the end of a damaged segment that the bucket can replace.
+func (l *Log) soundStart(o Offsets) int64 {
+	if damagedEnd := l.hot.DamagedEnd(); damagedEnd <= o.ManifestEnd {
+		return max(o.LocalStart, damagedEnd)
+	}
+	return o.LocalStart
+}
 
 func (l *Log) mirrorIsStale(o Offsets) bool {
 	return !l.holdsAll(o) || l.hot.Prefix().CompactedEnd < o.CompactedEnd
@@ -87,7 +95,7 @@ func (l *Log) mirror(ctx context.Context) error {
 		return err
 	}
 	view, _ := remote.View()
-	if view.End < o.LocalStart || view.CompactedEnd < o.CompactedEnd {
+	if view.End < l.soundStart(o) || view.CompactedEnd < o.CompactedEnd {
 		return fmt.Errorf("the bucket's manifest of %s is older than the one its leader has seen", l.id)
 	}
 	err := l.hot.StorePrefix(view.End, view.CompactedEnd, func(emit func(batch.Batch) error) error {

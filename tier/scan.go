@@ -20,6 +20,7 @@ const (
 // scanned is what the scan remembers of a log.
 type scanned struct {
 	checkpointed Offsets
+	tiers        Tiers // when upkeep was last considered
 	syncedMs     int64 // when all was last seen synced, or a sync was asked for
 	damaged      bool
 }
@@ -153,7 +154,10 @@ func (l *Log) examineLed(t *term, o Offsets, segments []hot.Segment, p *pass) {
 	if len(waiting) > 0 {
 		l.store.uploading.add(l)
 	}
-	l.scheduleUpkeep(t, o, segments)
+	if !t.upkeepSeen.Swap(true) || p.checkpoint || o.Tiers != l.scanned.tiers {
+		l.scanned.tiers = o.Tiers
+		l.scheduleUpkeep(t, o, segments)
+	}
 }
 
 // writtenMs estimates when the first unsaved offset, which lies in s, was written.

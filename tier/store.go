@@ -26,7 +26,7 @@ const (
 	maxOpenFiles   = 4096
 	closeWorkers   = 32
 	tidyWorkers    = 4
-	uploadWorkers  = 4
+	uploadWorkers  = 8
 	retainWorkers  = 4
 	mirrorWorkers  = 4
 	compactWorkers = 1 // each has the whole memory budget of compaction

@@ -47,7 +47,7 @@ func (l *Log) searchTiers(ctx context.Context, limit int64, search timeSearch) (
 func (l *Log) searchOnce(ctx context.Context, limit int64, search timeSearch) (old Found, oldOK bool, err error) {
 	o := l.Offsets()
 	limit = min(limit, o.End)
-	border := max(o.Start, hotStart(o))
+	border := max(o.Start, l.hotStart(o))
 	if o.Start < min(border, limit) {
 		t := l.term.Load()
 		if t == nil {

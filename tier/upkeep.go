@@ -50,6 +50,7 @@ func (l *Log) tend() error {
 		return nil
 	}
 	defer t.tending.Store(false)
+	defer t.upkeepSeen.Store(false)
 	_, wasLoaded := t.cold.View()
 	if err := l.adoptManifest(t); err != nil || !wasLoaded {
 		return err

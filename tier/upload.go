@@ -19,25 +19,23 @@ const (
 	retentionSteps = 16
 )
 
-// uploadRolled uploads the rolled segments that are committed.
-func (l *Log) uploadRolled() error {
+// uploadRolled uploads one object and goes to the back of the queue, so that a busy log starves no other.
+func (l *Log) uploadRolled() (err error) {
 	t := l.term.Load()
 	if t == nil {
 		return nil
 	}
-	for {
-		end, waiting := l.nextUploadEnd(l.Offsets(), l.hot.Segments(nil))
-		if waiting == 0 {
-			if !l.hurried.Swap(false) {
-				return nil
-			}
-			l.hot.Roll()
-			continue
-		}
-		if err := l.upload(t.ctx, t, end, waiting > behindSegments || l.store.pressed()); err != nil {
-			return err
-		}
+	end, waiting := l.nextUploadEnd(l.Offsets(), l.hot.Segments(nil))
+	switch {
+	case waiting > 0:
+		err = l.upload(t.ctx, t, end, waiting > behindSegments || l.store.pressed())
+	case l.hurried.Swap(false):
+		l.hot.Roll()
+	default:
+		return nil
 	}
+	l.store.uploading.add(l)
+	return err
 }
 
 // uploadBase is where the next object starts: at the manifest's end, unless an operator has deleted
