@@ -57,7 +57,7 @@ func TestT1StalledUploadOfADeposedLeaderChangesNothing(t *testing.T) {
 		written = append(written, next.fill(1, "b")...)
 		next.flush()
 		release()
-		<-finished
+		require.Error(t, <-finished)
 		require.Equal(t, written, w.successor(keepAll(), 2).consume())
 	}
 }

@@ -305,3 +305,20 @@ func TestFlushSettingsSyncByCountAndByTime(t *testing.T) {
 	leader.settle()
 	require.EqualValues(t, 4, leader.Offsets().Synced)
 }
+
+func TestCleanupPolicyChangesOnALiveLogBothWays(t *testing.T) {
+	w := newWorld(t)
+	a := w.leader(keepAll())
+	after := func(d time.Duration) []seen {
+		w.pass(d)
+		a.settle()
+		return a.consume()
+	}
+	written := a.fill(10, "a")
+	require.Equal(t, written, after(2*time.Hour))
+	a.configure(func(c *Config) { *c = compacted() })
+	require.Equal(t, written[9:], after(time.Minute))
+	a.configure(func(c *Config) { *c = keepAll() })
+	written = append(written[9:], a.fill(10, "b")...)
+	require.Equal(t, written, after(2*time.Hour))
+}
