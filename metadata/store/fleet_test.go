@@ -123,10 +123,10 @@ func (a *testAgent) untilFresh(step func(context.Context, *metadata.Image) error
 	require.NoError(a.t, err)
 }
 
-func (a *testAgent) elect(agents ...*testAgent) {
+func (a *testAgent) elect(voters []Voter) {
 	a.t.Helper()
 	a.untilFresh(func(ctx context.Context, img *metadata.Image) error {
-		return a.ChangeVoters(ctx, img, votersOf(agents...))
+		return a.ChangeVoters(ctx, img, voters)
 	})
 }
 

@@ -28,7 +28,7 @@ func TestAgentsThatStartTogetherFoundOneCluster(t *testing.T) {
 func TestOnlyOneWriterWinsARevision(t *testing.T) {
 	t.Parallel()
 	_, agents := startFleet(t, 3)
-	agents[0].elect(agents...)
+	agents[0].elect(votersOf(agents...))
 	for round := range int64(20) {
 		agents[0].mark(-round - 1)
 		sees(t, -round-1, agents...)
@@ -69,7 +69,7 @@ func TestLargeDecisionsAndCheckpointsReachOldAndNewAgents(t *testing.T) {
 	const partitions = 10_000
 	b, agents := startFleet(t, 3)
 	a := agents[0]
-	a.elect(agents...)
+	a.elect(votersOf(agents...))
 	agents[2].halt()
 	topic := metadata.Topic{ID: [16]byte{1}, Name: "wide"}
 	records := []metadata.Record{topic.Record()}
@@ -97,7 +97,7 @@ func TestWritesGoOnAfterTheLossOfAnyVoter(t *testing.T) {
 	t.Parallel()
 	_, agents := startFleet(t, 4)
 	outsider := agents[3]
-	outsider.elect(agents[:3]...)
+	outsider.elect(votersOf(agents[:3]...))
 	for i, voter := range agents[:3] {
 		voter.halt()
 		began := time.Now()
@@ -112,7 +112,7 @@ func TestAMinorityWritesNothing(t *testing.T) {
 	t.Parallel()
 	_, agents := startFleet(t, 3)
 	a := agents[0]
-	a.elect(agents...)
+	a.elect(votersOf(agents...))
 	halt(agents[1:]...)
 	_, err := a.Commit(within(t, time.Second), a.Image(), nil)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
@@ -124,7 +124,7 @@ func TestFleetRestartsWhileTheBucketIsDown(t *testing.T) {
 	t.Parallel()
 	b, agents := startFleet(t, 4)
 	b.SetDown(true)
-	agents[0].elect(agents[1:]...)
+	agents[0].elect(votersOf(agents[1:]...))
 	agents[0].mark(1)
 	sees(t, 1, agents...)
 	halt(agents...)
@@ -141,7 +141,7 @@ func TestFleetRestartsWhileTheBucketIsDown(t *testing.T) {
 func TestFleetSurvivesEveryAddressChanging(t *testing.T) {
 	t.Parallel()
 	_, agents := startFleet(t, 4)
-	agents[0].elect(agents[:3]...)
+	agents[0].elect(votersOf(agents[:3]...))
 	agents[0].mark(1)
 	halt(agents...)
 	for _, a := range agents {
@@ -156,7 +156,7 @@ func TestFleetSurvivesEveryAddressChanging(t *testing.T) {
 func TestAnEmptiedDiskHasNoVote(t *testing.T) {
 	t.Parallel()
 	_, agents := startFleet(t, 3)
-	agents[0].elect(agents...)
+	agents[0].elect(votersOf(agents...))
 	agents[0].mark(1)
 	wiped, before := agents[2], agents[2].Self()
 	wiped.halt()
@@ -165,7 +165,7 @@ func TestAnEmptiedDiskHasNoVote(t *testing.T) {
 	require.NotEqual(t, before.StoreID, wiped.Self().StoreID)
 	require.Nil(t, wiped.hostOf(wiped.state().Cluster.Generation))
 
-	agents[0].elect(agents...)
+	agents[0].elect(votersOf(agents...))
 	agents[0].halt()
 	wiped.mark(2)
 	sees(t, 2, agents[1])

@@ -1,0 +1,36 @@
+package agent
+
+import (
+	"firn/agent/api"
+	"firn/agent/coordinator"
+	"firn/agent/group"
+	"firn/agent/txn"
+)
+
+// serveClients starts the coordinators, and then answers on the Kafka ports.
+func (a *Agent) serveClients() error {
+	groups := group.Open(group.Options{Member: a.member, Replicas: a.replicas, Logger: a.logger, Metrics: a.metrics})
+	a.onStop(groups.Close)
+	transactions := txn.Start(txn.Options{
+		Fleet: a.member, Log: coordinator.Replicas(a.replicas), Groups: groups, Peers: a.peers, Logger: a.logger, Metrics: a.metrics,
+	})
+	a.onStop(transactions.Close)
+	server := api.New(api.Deps{
+		Fleet:        a.member,
+		Policy:       a.policy,
+		Replicas:     a.replicas,
+		Groups:       groups,
+		Transactions: transactions,
+		Logger:       a.logger,
+		Metrics:      a.metrics,
+	})
+	a.onStop(server.Close)
+	for _, s := range a.clientSockets {
+		go func() {
+			if err := server.Serve(s.listener, s.name); err != nil {
+				a.logger.Error("cannot serve clients", "listener", s.name, "error", err)
+			}
+		}()
+	}
+	return nil
+}
