@@ -40,12 +40,17 @@ func Open(ctx context.Context, rawURL string, options ...Option) (Bucket, error)
 	return c, nil
 }
 
-func openDriver(_ context.Context, u *url.URL) (driver, error) {
-	if u.Scheme != "file" {
-		return nil, errors.New("the bucket URL has no known scheme; " + urlForms)
+func openDriver(ctx context.Context, u *url.URL) (driver, error) {
+	switch u.Scheme {
+	case "s3":
+		return openS3(ctx, u)
+	case "minio":
+		return openMinIO(u)
+	case "file":
+		if u.Host != "" || !filepath.IsAbs(u.Path) || filepath.Clean(u.Path) == "/" || u.RawQuery != "" || u.Fragment != "" {
+			return nil, errors.New("a file bucket needs the absolute path of a folder after two slashes, as in file:///var/lib/firn-bucket")
+		}
+		return openFile(u.Path)
 	}
-	if u.Host != "" || !filepath.IsAbs(u.Path) || filepath.Clean(u.Path) == "/" || u.RawQuery != "" || u.Fragment != "" {
-		return nil, errors.New("a file bucket needs the absolute path of a folder after two slashes, as in file:///var/lib/firn-bucket")
-	}
-	return openFile(u.Path)
+	return nil, errors.New("the bucket URL has no known scheme; " + urlForms)
 }

@@ -1,0 +1,91 @@
+package bucket
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+)
+
+// location is a bucket's name, and the prefix of Firn's keys in it: empty, or ending in a slash.
+type location struct{ name, prefix string }
+
+func parseLocation(nameAndPrefix string) (location, error) {
+	name, prefix, _ := strings.Cut(strings.TrimPrefix(path.Clean("/"+nameAndPrefix)+"/", "/"), "/")
+	if name == "" {
+		return location{}, errors.New("the bucket URL names no bucket; " + urlForms)
+	}
+	return location{name, prefix}, nil
+}
+
+func tune(t *http.Transport) {
+	const keptConnections = 64
+	t.MaxIdleConnsPerHost, t.IdleConnTimeout, t.DisableCompression = keptConnections, 15*time.Second, true
+}
+
+func (b Body) checksumHeader() string {
+	return base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, b.CRC32C))
+}
+
+func rangeHeader(offset int64, sizeBytes int) string {
+	return fmt.Sprintf("bytes=%d-%d", offset, offset+int64(sizeBytes)-1)
+}
+
+// readRange fills p from the answer to a ranged GET.
+func readRange(p []byte, offset int64, contentRange string, body io.Reader) (int, error) {
+	var first, last int64
+	if _, err := fmt.Sscanf(contentRange, "bytes %d-%d/", &first, &last); err != nil || first != offset {
+		return 0, fmt.Errorf("%w: it answered a ranged GET with the range %q", errRefused, contentRange)
+	}
+	if last-first+1 < int64(len(p)) {
+		return 0, ErrShort
+	}
+	return io.ReadFull(body, p)
+}
+
+// answerError turns an S3 error response into one of the package's errors. Any other is worth retrying,
+// as is 409: it says that two conditional writes met, not that either won.
+func answerError(status int, code, message string) error {
+	var kind error
+	switch {
+	case code == "NoSuchBucket":
+		return ErrNoBucket
+	case code == "NoSuchKey":
+		return ErrNotFound
+	case status == http.StatusPreconditionFailed:
+		return ErrConflict
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		return ErrShort
+	case status == http.StatusForbidden || status == http.StatusUnauthorized:
+		kind = ErrForbidden
+	case status == http.StatusNotImplemented, status == http.StatusMovedPermanently, status == http.StatusNotFound,
+		status == http.StatusBadRequest && code != "RequestTimeout" && code != "IncompleteBody" && code != "ExpiredToken":
+		kind = errRefused
+	default:
+		return fmt.Errorf("the store answered %d %s: %s", status, code, message)
+	}
+	return fmt.Errorf("%w (%d %s: %s)", kind, status, code, message)
+}
+
+// conflictIfGone covers S3's answer to If-Match on a key that has been deleted.
+func conflictIfGone(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return ErrConflict
+	}
+	return err
+}
+
+func etagVersion(etag string) Version { return Version(strings.Trim(etag, `"`)) }
+
+// keyError is the failure of one key inside a bulk delete that was answered with 200.
+func keyError(code, message string) error {
+	if code == "AccessDenied" {
+		return answerError(http.StatusForbidden, code, message)
+	}
+	return answerError(http.StatusOK, code, message)
+}
