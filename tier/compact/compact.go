@@ -46,8 +46,8 @@ type Options struct {
 // Compactor does the upkeep of all partitions that an agent leads.
 type Compactor struct {
 	options Options
-	// rewriting admits one compaction or merge at a time, which is what bounds their memory.
-	rewriting                         *semaphore.Weighted
+	// One compaction and one merge run at a time, which is what bounds their memory.
+	compacting, merging               *semaphore.Weighted
 	passes, merges, readBytes, spared prometheus.Counter
 	freedBytes                        *prometheus.CounterVec
 }
@@ -61,7 +61,7 @@ func New(o Options) *Compactor {
 		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	return &Compactor{
-		options: o, rewriting: semaphore.NewWeighted(1),
+		options: o, compacting: semaphore.NewWeighted(1), merging: semaphore.NewWeighted(1),
 		passes:    counter("firn_compaction_passes_total", "Compaction passes committed."),
 		merges:    counter("firn_compaction_merges_total", "Runs of small objects merged."),
 		readBytes: counter("firn_compaction_cleaned_bytes_total", "Bytes of batches compacted for the first time."),

@@ -52,10 +52,10 @@ func (c *Compactor) mergeable(m *cold.Manifest, p Policy) []cold.Entry {
 func (j job) merge(ctx context.Context) error {
 	p, m := j.partition, j.partition.Manifest()
 	run := j.mergeable(m, j.policy)
-	if len(run) == 0 || !j.rewriting.TryAcquire(1) {
+	if len(run) == 0 || !j.merging.TryAcquire(1) {
 		return nil
 	}
-	defer j.rewriting.Release(1)
+	defer j.merging.Release(1)
 	w := p.NewWriter(j.epoch, j.policy.Compress)
 	defer w.Close()
 	for _, e := range run {

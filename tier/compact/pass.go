@@ -40,10 +40,10 @@ type pass struct {
 
 func (j job) compact(ctx context.Context) error {
 	p := j.partition
-	if !compactionDue(p.Manifest(), j.policy, p.NowMs()) || !j.rewriting.TryAcquire(1) {
+	if !compactionDue(p.Manifest(), j.policy, p.NowMs()) || !j.compacting.TryAcquire(1) {
 		return nil
 	}
-	defer j.rewriting.Release(1)
+	defer j.compacting.Release(1)
 	s := &pass{job: j, manifest: p.Manifest(), nowMs: p.NowMs(), live: map[int64]bool{}, writer: p.NewWriter(j.epoch, j.policy.Compress)}
 	defer s.writer.Close()
 	objects, err := s.plan(ctx)
