@@ -67,6 +67,8 @@ func (b *builder) add(record Record) error {
 		return addTo(&b.next.acls, b.base.acls, record)
 	case userKind:
 		return addTo(&b.next.users, b.base.users, record)
+	case groupKind:
+		return addTo(&b.next.groups, b.base.groups, record)
 	case quotaKind:
 		return addTo(&b.next.quotas, b.base.quotas, record)
 	default:

@@ -26,6 +26,7 @@ type Image struct {
 	acls           *table[ACL]
 	users          *table[User]
 	quotas         *table[Quota]
+	groups         *table[GroupConfig]
 }
 
 // Empty is the Image before any record.
@@ -33,7 +34,7 @@ func Empty() *Image {
 	return &Image{
 		settings:   settings.Layers{}.Broker(),
 		topicsByID: new(table[Topic]), topicsByName: new(table[Topic]), deleted: new(table[DeletedTopic]),
-		acls: new(table[ACL]), users: new(table[User]), quotas: new(table[Quota]),
+		acls: new(table[ACL]), users: new(table[User]), quotas: new(table[Quota]), groups: new(table[GroupConfig]),
 	}
 }
 
@@ -114,6 +115,7 @@ func (i *Image) Records() iter.Seq[Record] {
 			yieldRecords(i.DeletedTopics(), yield) &&
 			yieldRecords(i.ACLs(), yield) &&
 			yieldRecords(i.Users(), yield) &&
+			yieldRecords(i.GroupConfigs(), yield) &&
 			yieldRecords(i.Quotas(), yield)
 	}
 }

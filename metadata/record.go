@@ -28,6 +28,7 @@ const (
 	aclKind       = "acl"
 	userKind      = "user"
 	quotaKind     = "quota"
+	groupKind     = "group"
 )
 
 func agentKey(id int32) string      { return agentKind + "." + strconv.Itoa(int(id)) }

@@ -43,6 +43,9 @@ func (c *call) editConfigs(edits []configEdit, replace, validateOnly bool) (outc
 	var p proposal[controller.ConfigResource]
 	for _, edit := range edits {
 		resource := controller.ConfigResource{Cluster: edit.ResourceType == kmsg.ConfigResourceTypeBroker, Topic: edit.ResourceName}
+		if edit.ResourceType == kmsg.ConfigResourceTypeGroupConfig {
+			resource.Group = &edit.ResourceName
+		}
 		for _, config := range edit.Configs {
 			resource.Changes = append(resource.Changes, controller.ConfigChange{Key: config.Name, Op: config.Op, Value: config.Value})
 		}

@@ -48,14 +48,14 @@ func (c *call) allowConfigs(op kmsg.ACLOperation, kind kmsg.ConfigResourceType, 
 	switch {
 	case kind == kmsg.ConfigResourceTypeTopic:
 		return refuseUnless(c.allowTopic(op, name), kerr.TopicAuthorizationFailed)
-	case kind == kmsg.ConfigResourceTypeGroupConfig && !c.allowGroup(op, name):
-		return kerr.GroupAuthorizationFailed
-	case kind != kmsg.ConfigResourceTypeGroupConfig && !c.allowCluster(op):
+	case kind == kmsg.ConfigResourceTypeGroupConfig:
+		return refuseUnless(c.allowGroup(op, name), kerr.GroupAuthorizationFailed)
+	case !c.allowCluster(op):
 		return kerr.ClusterAuthorizationFailed
 	case kind == kmsg.ConfigResourceTypeBroker:
 		return nil
 	}
-	return kafkaerr.New(kerr.InvalidRequest, "Only topics and brokers have configs; the resource type is %s.", kind)
+	return kafkaerr.New(kerr.InvalidRequest, "Only topics, groups and brokers have configs; the resource type is %s.", kind)
 }
 
 func (c *call) configsOf(kind kmsg.ConfigResourceType, name string) ([]settings.Entry, error) {
@@ -69,6 +69,12 @@ func (c *call) configsOf(kind kmsg.ConfigResourceType, name string) ([]settings.
 		return nil, kerr.UnknownTopicOrPartition
 	}
 	layers := c.layersFor(c.image.DefaultCopies())
+	if kind == kmsg.ConfigResourceTypeGroupConfig {
+		if name == "" {
+			return nil, kafkaerr.New(kerr.InvalidRequest, "Group name must not be empty.")
+		}
+		return layers.DescribeGroup(c.image.ConfigsOfGroup(name)), nil
+	}
 	if name == "" {
 		return slices.DeleteFunc(layers.DescribeBroker(0), func(e settings.Entry) bool {
 			return e.Source != kmsg.ConfigSourceDynamicDefaultBrokerConfig

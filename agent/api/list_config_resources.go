@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// listConfigResources lists topics and brokers. Version 0 asks only for client metrics, of which there are none.
+// listConfigResources lists topics, brokers and the groups that have configs. Version 0 asks only for client metrics, of which there are none.
 func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	resp := kmsg.NewPtrListConfigResourcesResponse()
 	unknown := func(kind int8) bool {
@@ -29,6 +29,11 @@ func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Re
 	if wanted(kmsg.ConfigResourceTypeBroker) {
 		for _, agent := range c.image.Agents() {
 			add(kmsg.ConfigResourceTypeBroker, fmt.Sprint(agent.ID))
+		}
+	}
+	if wanted(kmsg.ConfigResourceTypeGroupConfig) {
+		for g := range c.image.GroupConfigs() {
+			add(kmsg.ConfigResourceTypeGroupConfig, g.Group)
 		}
 	}
 	if wanted(kmsg.ConfigResourceTypeTopic) {

@@ -84,10 +84,11 @@ func (v *imageView) RecoveredEnd(topicID [16]byte, index int32) int64 {
 	return 0
 }
 
-func (v *imageView) Timing(string) Timing {
-	s := v.image.Settings()
-	return Timing{
-		SessionTimeout: millis(s.GroupConsumerSessionTimeoutMs), HeartbeatInterval: millis(s.GroupConsumerHeartbeatIntervalMs),
-		AssignmentInterval: millis(s.GroupConsumerAssignmentIntervalMs),
+func (v *imageView) Timing(group string) Timing {
+	if configs := v.image.ConfigsOfGroup(group); configs != nil {
+		own := v.image.Layers().Group(configs)
+		return Timing{millis(own.SessionTimeoutMs), millis(own.HeartbeatIntervalMs), millis(own.AssignmentIntervalMs)}
 	}
+	s := v.image.Settings()
+	return Timing{millis(s.GroupConsumerSessionTimeoutMs), millis(s.GroupConsumerHeartbeatIntervalMs), millis(s.GroupConsumerAssignmentIntervalMs)}
 }

@@ -16,14 +16,19 @@ func (e AlterConfigs) decide(d *decision) {
 		if r.Cluster {
 			return "cluster"
 		}
+		if r.Group != nil {
+			return "group " + *r.Group
+		}
 		return "topic " + r.Topic
 	}
 	mentions := occurrences(e.Resources, name)
-	before := d.img
+	before, groupRoom := d.img, maxEntries-size(d.img.GroupConfigs())
 	for _, resource := range e.Resources {
 		switch {
 		case mentions[name(resource)] > 1:
 			d.answer(kafkaerr.New(kerr.InvalidRequest, "Each resource must appear at most once."))
+		case resource.Group != nil:
+			d.answer(e.alterGroup(d, resource, &groupRoom))
 		case resource.Cluster:
 			d.answer(e.alterCluster(d, resource))
 		default:

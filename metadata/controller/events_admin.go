@@ -68,10 +68,11 @@ type AlterConfigs struct {
 	ValidateOnly bool
 }
 
-// ConfigResource is a topic, or the cluster's defaults.
+// ConfigResource is a topic, a group, or the cluster's defaults.
 type ConfigResource struct {
 	Cluster bool
 	Topic   string
+	Group   *string
 	Changes []ConfigChange
 }
 

@@ -41,6 +41,14 @@ type Broker struct {
 	GroupConsumerAssignors            []string `key:"group.consumer.assignors" default:"uniform,range" in:"uniform,range"`
 	GroupConsumerMigrationPolicy      string   `key:"group.consumer.migration.policy" default:"bidirectional" in:"bidirectional,upgrade,downgrade,disabled"`
 
+	// The bounds of what a single group may set.
+	GroupConsumerMinSessionTimeoutMs     int64 `key:"group.consumer.min.session.timeout.ms" default:"45000" min:"1" bits:"32"`
+	GroupConsumerMaxSessionTimeoutMs     int64 `key:"group.consumer.max.session.timeout.ms" default:"60000" min:"1" bits:"32"`
+	GroupConsumerMinHeartbeatIntervalMs  int64 `key:"group.consumer.min.heartbeat.interval.ms" default:"5000" min:"1" bits:"32"`
+	GroupConsumerMaxHeartbeatIntervalMs  int64 `key:"group.consumer.max.heartbeat.interval.ms" default:"15000" min:"1" bits:"32"`
+	GroupConsumerMinAssignmentIntervalMs int64 `key:"group.consumer.min.assignment.interval.ms" default:"0" min:"0" bits:"32"`
+	GroupConsumerMaxAssignmentIntervalMs int64 `key:"group.consumer.max.assignment.interval.ms" default:"15000" min:"0" bits:"32"`
+
 	TransactionStateLogNumPartitions int32 `key:"transaction.state.log.num.partitions" default:"50" min:"1"`
 	TransactionMaxTimeoutMs          int64 `key:"transaction.max.timeout.ms" default:"900000" min:"1" bits:"32"`
 	TransactionalIDExpirationMs      int64 `key:"transactional.id.expiration.ms" default:"604800000" min:"1" bits:"32"`

@@ -24,7 +24,6 @@ var idleFamilies = []family{
 	{"transaction.*.cleanup.interval.ms producer.id.expiration.check.interval.ms", "expiry needs no interval to be set"},
 	{"transaction.partition.verification.enable", "partitions are always verified"},
 	{"leader.imbalance.*", "balancing is continuous and paced"},
-	{"group.consumer.min.* group.consumer.max.session.timeout.ms group.consumer.max.heartbeat.interval.ms", "they bound per-group configs, which do not exist"},
 	{"group.coordinator.rebalance.protocols", "the classic and consumer protocols are always on"},
 	{"group.consumer.regex.refresh.interval.ms", "expressions are matched again whenever topics or ACLs change"},
 	{"group.share.* group.streams.* share.coordinator.*", "there are no share or streams groups"},
