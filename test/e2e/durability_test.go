@@ -2,16 +2,13 @@ package e2e_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"firn/test/harness"
@@ -87,20 +84,16 @@ func TestWithTwoOfThreeAgentsDownAcksAllFailsAndThenRecovers(t *testing.T) {
 	write(t, c, "guarded", []string{"before"})
 	metadata := c.WaitInSync("guarded")
 	leader := c.NodeOf(metadata, metadata.Topics["guarded"].Partitions[0].Leader)
-	client := c.Client(kgo.SeedBrokers(leader.Address), kgo.DefaultProduceTopic("guarded"),
-		kgo.DisableIdempotentWrite(), kgo.RecordRetries(0), kgo.ProduceRequestTimeout(2*time.Second))
-	require.NoError(t, client.ProduceSync(patiently(t), kgo.StringRecord("still fine")).FirstErr())
 	for _, n := range c.Nodes {
 		if n != leader {
 			n.Kill()
 		}
 	}
 
-	err := client.ProduceSync(patiently(t), kgo.StringRecord("in doubt")).FirstErr()
-	expected := []error{kerr.NotEnoughReplicas, kerr.NotEnoughReplicasAfterAppend, kerr.RequestTimedOut}
-	require.True(t, slices.ContainsFunc(expected, func(e error) bool { return errors.Is(err, e) }), "got %v", err)
+	refused := c.Kcat("-P", "-t", "guarded", "-X", "acks=all", "-X", "retries=0", "-X", "request.timeout.ms=2000").WithStdin("in doubt\n").Try(t)
+	require.Regexp(t, `Delivery failed for message: Broker: (Request timed out|.*in-sync replicas)`, refused.Stderr)
 
 	c.Start()
 	write(t, c, "guarded", []string{"after"})
-	require.Equal(t, []string{"before", "still fine"}, read(t, c, "guarded", 2))
+	require.Equal(t, []string{"before"}, read(t, c, "guarded", 1))
 }

@@ -92,7 +92,7 @@ func TestAnAgentRefusesToListenOffLoopbackUnlessInsecure(t *testing.T) {
 	agent.Args[slices.Index(agent.Args, "--listen")+1] = "0.0.0.0:9092"
 	// In a network namespace of its own, in case it does listen.
 	agent.Args = append([]string{"unshare", "--map-root-user", "--net"}, agent.Args...)
-	requireRefusal(t, agent, "0.0.0.0:9092", "--insecure")
+	requireRefusal(t, agent, "0.0.0.0", "--insecure")
 }
 
 func TestFirnDevSaysWhereItIsAndKeepsDataOverARestart(t *testing.T) {

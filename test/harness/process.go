@@ -114,7 +114,7 @@ func (p *Process) finish() {
 	}
 	p.Kill()
 	log := p.Log()
-	for _, crash := range []string{"\npanic: ", "\nfatal error: ", "WARNING: DATA RACE"} {
+	for _, crash := range []string{"\npanic: ", "\nfatal error: ", " panic=", "WARNING: DATA RACE"} {
 		if at := strings.Index("\n"+log, crash); at >= 0 {
 			p.t.Errorf("%s crashed:\n%.4000s", p.Name, log[at:])
 		}
