@@ -15,6 +15,8 @@ func transactionRoutes() []route {
 		handle(0, 4, (*call).addOffsetsToTxn),
 		handle(0, 5, (*call).endTxn),
 		handle(1, 2, (*call).writeTxnMarkers),
+		handle(0, 6, (*call).txnOffsetCommit),
+		handle(0, 0, (*call).describeProducers),
 		handle(0, 0, (*call).describeTransactions),
 		handle(0, 2, (*call).listTransactions),
 	}

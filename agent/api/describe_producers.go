@@ -1,0 +1,45 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"firn/metadata/controller"
+	"firn/tier/producer"
+	"firn/wire/kafkaerr"
+)
+
+// describeProducers serves version 0. Only a partition's leader answers; Kafka's followers do too.
+func (c *call) describeProducers(req *kmsg.DescribeProducersRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.DescribeProducersResponse)
+	for _, t := range req.Topics {
+		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		for _, index := range t.Partitions {
+			producers, err := c.producersOf(t.Topic, index)
+			answer := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: kafkaerr.Code(err), ErrorMessage: kafkaerr.Message(err)}
+			for _, p := range producers {
+				answer.ActiveProducers = append(answer.ActiveProducers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
+					ProducerID: p.ProducerID, ProducerEpoch: int32(p.ProducerEpoch), LastSequence: p.LastSequence,
+					LastTimestamp: p.LastTimestamp, CoordinatorEpoch: p.CoordinatorEpoch, CurrentTxnStartOffset: p.TransactionStart,
+				})
+			}
+			topic.Partitions = append(topic.Partitions, answer)
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func (c *call) producersOf(topic string, index int32) ([]producer.Description, error) {
+	if err := controller.CheckTopicName(topic); err != nil {
+		return nil, err
+	}
+	if !c.allowTopic(kmsg.ACLOperationRead, topic) {
+		return nil, kerr.TopicAuthorizationFailed
+	}
+	p, err := c.Replicas.Leader(topic, index)
+	if err != nil {
+		return nil, err
+	}
+	return p.Producers(), nil
+}
