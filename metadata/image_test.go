@@ -108,3 +108,8 @@ func FuzzApply(f *testing.F) {
 		}
 	})
 }
+
+func TestZeroTopicGivesTheDefaultMinISR(t *testing.T) {
+	require.Equal(t, 1, new(metadata.Topic).MinISRFor(2))
+	require.Equal(t, 2, new(metadata.Topic).MinISRFor(3))
+}

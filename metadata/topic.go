@@ -72,10 +72,10 @@ func (t *Topic) CopiesOf(p *Partition) int {
 // MinISROf is the effective min.insync.replicas of a partition.
 func (t *Topic) MinISROf(p *Partition) int { return t.MinISRFor(t.CopiesOf(p)) }
 
-// MinISRFor is the effective min.insync.replicas where so many copies are wanted.
+// MinISRFor is the effective min.insync.replicas where so many copies are wanted. The zero Topic gives the default.
 func (t *Topic) MinISRFor(copies int) int {
 	switch {
-	case t.Settings.MinInsyncReplicas > 0:
+	case t.Settings != nil && t.Settings.MinInsyncReplicas > 0:
 		return min(t.Settings.MinInsyncReplicas, copies)
 	case copies >= SafeCopies:
 		return 2
