@@ -1,0 +1,153 @@
+package agent_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"firn/agent/agenttest"
+	"firn/agent/recovery"
+	"firn/metadata/store"
+	"firn/tier/bucket/buckettest"
+)
+
+const topic = "orders"
+
+var smallInternalTopics = []string{"offsets.topic.num.partitions=2", "transaction.state.log.num.partitions=2"}
+
+func producer(f *agenttest.Fleet, options ...kgo.Opt) *kgo.Client {
+	return f.Client(append(options, kgo.DefaultProduceTopic(topic), kgo.AllowAutoTopicCreation())...)
+}
+
+func produce(t *testing.T, client *kgo.Client, values ...string) {
+	t.Helper()
+	for _, value := range values {
+		require.NoError(t, client.ProduceSync(within(t, patience), kgo.StringRecord(value)).FirstErr())
+	}
+}
+
+// requireLog reads the committed records from the start, until it has as many as are wanted.
+func requireLog(t *testing.T, f *agenttest.Fleet, want ...string) {
+	t.Helper()
+	client := f.Client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	defer client.Close()
+	var got []string
+	for ctx := within(t, patience); len(got) < len(want) && ctx.Err() == nil; {
+		client.PollFetches(ctx).EachRecord(func(r *kgo.Record) { got = append(got, string(r.Value)) })
+	}
+	require.Equal(t, want, got)
+}
+
+func commitOffset(t *testing.T, client *kgo.Client, offset int64) {
+	t.Helper()
+	var offsets kadm.Offsets
+	offsets.AddOffset(topic, 0, offset, -1)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		require.NoError(c, kadm.NewClient(client).CommitAllOffsets(within(t, patience), "readers", offsets))
+	}, patience, 50*time.Millisecond)
+}
+
+func requireOffset(t *testing.T, f *agenttest.Fleet, want int64) {
+	t.Helper()
+	admin := kadm.NewClient(f.Client())
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		offsets, err := admin.FetchOffsets(within(t, patience), "readers")
+		require.NoError(c, err)
+		require.Equal(c, want, offsets[topic][0].At)
+	}, patience, 50*time.Millisecond)
+}
+
+func TestStoppingEveryAgentLosesNothingAndFreesTheirDisks(t *testing.T) {
+	t.Parallel()
+	f := agenttest.Start(t, agenttest.Options{Agents: 3, Settings: smallInternalTopics})
+	client := producer(f, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
+	produce(t, client, "a", "b")
+	commitOffset(t, client, 1)
+	f.Stop(0, 1, 2)
+
+	require.NoError(t, os.RemoveAll(f.Configs[0].DataDir))
+	f.Restart(0, 1)
+	requireLog(t, f, "a", "b")
+	requireOffset(t, f, 1)
+	_, err := recovery.Survey(t.Context(), f.Bucket)
+	require.NoError(t, err)
+	f.Stop(0, 1)
+	_, err = recovery.Run(t.Context(), f.Bucket, 0)
+	require.ErrorIs(t, err, store.ErrParked)
+}
+
+func TestADrainThatCannotReachTheBucketNamesWhatIsOnlyOnDisk(t *testing.T) {
+	t.Parallel()
+	f := agenttest.Start(t, agenttest.Options{})
+	produce(t, producer(f), "first")
+	f.Bucket.SetDown(true)
+	produce(t, producer(f), "second")
+	require.ErrorContains(t, f.Agents[0].Stop(within(t, time.Second)), topic+"-0")
+
+	f.Restart(0)
+	produce(t, producer(f), "third")
+	requireLog(t, f, "first", "second", "third")
+}
+
+func TestRecoveryRestoresWhatReachedTheBucketAndSetsOldLogsAside(t *testing.T) {
+	t.Parallel()
+	f := agenttest.Start(t, agenttest.Options{Settings: smallInternalTopics})
+	client := producer(f)
+	produce(t, client, "a", "b")
+	commitOffset(t, client, 1000)
+	unfinished := producer(f, kgo.TransactionalID("unfinished"), kgo.TransactionTimeout(10*time.Minute))
+	require.NoError(t, unfinished.BeginTransaction())
+	produce(t, unfinished, "never committed")
+	require.NoError(t, f.Agents[0].Replicas().Store().Pack(t.Context()))
+	require.Eventually(t, func() bool {
+		report, err := recovery.Survey(t.Context(), f.Bucket)
+		return err == nil && len(report.Partitions) == 5
+	}, patience, 50*time.Millisecond)
+	f.Bucket.SetDown(true)
+	produce(t, client, "lost")
+	f.Halt(0)
+	f.Bucket.SetDown(false)
+
+	writes := f.Bucket.Count(buckettest.Put, buckettest.PutIf, buckettest.Delete)
+	_, err := recovery.Survey(t.Context(), f.Bucket)
+	require.NoError(t, err)
+	require.Equal(t, writes, f.Bucket.Count(buckettest.Put, buckettest.PutIf, buckettest.Delete))
+
+	report := recoverDespiteCrashes(t, f)
+	require.False(t, report.Incomplete())
+	f.Restart(0)
+	produce(t, producer(f), "after")
+	requireLog(t, f, "a", "b", "after")
+	requireOffset(t, f, 4) // pulled back to the recovered end: three records and the abort marker
+	aside, err := filepath.Glob(filepath.Join(f.Configs[0].DataDir, "set-aside-era-1-*", "logs", topic+"-0"))
+	require.NoError(t, err)
+	require.Len(t, aside, 1)
+}
+
+// recoverDespiteCrashes lets each run make one more write than the last before the bucket goes away.
+func recoverDespiteCrashes(t *testing.T, f *agenttest.Fleet) *recovery.Report {
+	for allowed := range 100 {
+		view := buckettest.Wrap(f.Bucket)
+		view.SetHook(func(_ context.Context, _ buckettest.Call, do func() error) error {
+			if view.Count(buckettest.Put, buckettest.PutIf) > allowed {
+				return fmt.Errorf("crashed: %w", buckettest.ErrDown)
+			}
+			return do()
+		})
+		report, err := recovery.Run(t.Context(), view, 0)
+		if err == nil {
+			return report
+		}
+		require.ErrorIs(t, err, buckettest.ErrDown)
+	}
+	require.FailNow(t, "the recovery never finished")
+	return nil
+}
