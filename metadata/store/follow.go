@@ -147,6 +147,9 @@ func (f *follower) readThrough(c *session, last uint64, image func() *metadata.I
 			return nil
 		}
 		e, err := patiently(&f.slowReads, maxPatience, func(timeout time.Duration) (*entry, error) { return c.entryFrom(f.ctx, timeout, next) })
+		if err == nil && e.Revision < seed+next {
+			err = errors.New("the voter that answered is behind")
+		}
 		if err == nil {
 			err = apply(e)
 		}

@@ -123,8 +123,17 @@ func (c *session) lastSequence(ctx context.Context, timeout time.Duration) (uint
 
 // entryFrom returns the entry at a sequence or, if a checkpoint has replaced it, that checkpoint.
 func (c *session) entryFrom(ctx context.Context, timeout time.Duration, sequence uint64) (*entry, error) {
+	e, err := c.get(ctx, timeout, server.JSApiMsgGetRequest{Seq: sequence})
+	if server.IsNatsErr(err, server.JSNoMessageFoundErr) {
+		// Not the next entry that exists: a crash while a checkpoint is stored can leave older ones without theirs.
+		return c.get(ctx, timeout, server.JSApiMsgGetRequest{LastFor: checkpointKey})
+	}
+	return e, err
+}
+
+func (c *session) get(ctx context.Context, timeout time.Duration, request server.JSApiMsgGetRequest) (*entry, error) {
 	var response server.JSApiMsgGetResponse
-	if err := c.call(ctx, timeout, server.JSApiMsgGetT, server.JSApiMsgGetRequest{Seq: sequence, NextFor: allKeys}, &response); err != nil {
+	if err := c.call(ctx, timeout, server.JSApiMsgGetT, request, &response); err != nil {
 		return nil, err
 	}
 	if response.Message == nil {

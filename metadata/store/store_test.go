@@ -93,6 +93,25 @@ func TestLargeDecisionsAndCheckpointsReachOldAndNewAgents(t *testing.T) {
 	require.Less(t, late.log.entries, 20, "a joining agent starts from the checkpoint")
 }
 
+func TestACheckpointStoredWithoutDroppingOlderEntriesIsStillFound(t *testing.T) {
+	t.Parallel()
+	_, agents := startFleet(t, 1)
+	a := agents[0]
+	a.mark(1)
+	e := &entry{Revision: a.Image().Revision + 1, records: markRecord(a.Image(), 2)}
+	e.setBase(a.Image())
+	data, err := e.encode()
+	require.NoError(t, err)
+	c, err := a.connect(t.Context(), a.state().Cluster.Generation, 0)
+	require.NoError(t, err)
+	defer c.close()
+	_, err = c.conn.Request(checkpointKey, data, patience)
+	require.NoError(t, err)
+	a.halt()
+	start(t, a)
+	sees(t, 2, a)
+}
+
 func TestWritesGoOnAfterTheLossOfAnyVoter(t *testing.T) {
 	t.Parallel()
 	_, agents := startFleet(t, 4)
