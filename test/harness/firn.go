@@ -86,7 +86,8 @@ func (f *Firn) AddAgent(flags ...string) *Node {
 	}
 	command := Command{Args: append(append(args, f.options.Args...), flags...)}
 	command.Env = append(append(command.Env, f.Bucket.Env...), f.options.Env...)
-	n.Process = NewProcess(t, fmt.Sprintf("firn-%d", f.network.add(n)), command)
+	n.Process = NewProcess(t, fmt.Sprintf("firn-%d", len(f.network.nodes)+1), command)
+	f.network.add(n)
 	if f.options.Proxied {
 		n.proxy = newProxy(t, n.PeerAddress, f.network.caller)
 		n.Command.Args = append(n.Command.Args, "--peer-advertise", n.proxy.Address)

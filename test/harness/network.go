@@ -54,12 +54,10 @@ type network struct {
 	nodes []*Node
 }
 
-// add returns the node's number, from 1.
-func (w *network) add(n *Node) int {
+func (w *network) add(n *Node) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.nodes = append(w.nodes, n)
-	return len(w.nodes)
 }
 
 // caller finds the agent that holds the other end of conn, or nil.
