@@ -58,7 +58,9 @@ func (p *Policy) Rules(image *metadata.Image) *Rules {
 	defer p.indexing.Unlock()
 	r := &Rules{image: image, superUsers: map[string]bool{userPrefix + Admin: p.admin != nil}}
 	for principal := range strings.SplitSeq(image.Settings().SuperUsers, ";") {
-		r.superUsers[strings.TrimSpace(principal)] = true
+		if principal = strings.TrimSpace(principal); principal != "" {
+			r.superUsers[principal] = true
+		}
 	}
 	if old := p.rules.Load(); old != nil && image.SameACLs(old.image) {
 		r.index = old.index
