@@ -12,7 +12,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -32,10 +31,15 @@ type T interface {
 	Context() context.Context
 }
 
-// Root is the repository's top folder.
+// Root is the repository's top folder: the nearest one at or above the working directory that holds the program.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	dir, _ := os.Getwd()
+	for parent := filepath.Dir(dir); parent != dir; dir, parent = parent, filepath.Dir(parent) {
+		if _, err := os.Stat(filepath.Join(dir, "cmd", "firn")); err == nil {
+			break
+		}
+	}
+	return dir
 }
 
 // FirnBinary is the program under test: $FIRN_TEST_BIN, or bin/firn.
