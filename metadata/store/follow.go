@@ -266,7 +266,7 @@ func (f *follower) noteFailure(err error) {
 	if lost > quietWait && f.ctx.Err() == nil && !f.Parked() {
 		f.metrics.waiting.Set(1)
 		f.warnings.Do(func() {
-			f.logger.Warn("waiting for a majority of the metadata voters: start them on their own disks, or if those are lost for good, stop all agents and accept the loss with the command",
+			f.logger.Warn("waiting for a majority of the metadata voters: start them on their own disks, or if those are lost for good, accept the loss with the command",
 				"voters", addressesOf(f.Voters()), "command", recoverCommand(f.bucket), "error", err)
 		})
 	}
