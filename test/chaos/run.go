@@ -42,6 +42,7 @@ func Run(t harness.T, o Options) {
 
 	injected, began := 0, time.Now()
 	for ; time.Since(began) < o.Duration || o.Duration == 0 && injected < len(chosen); injected++ {
+		require.NoError(t, t.Context().Err(), "interrupted")
 		if injected%len(chosen) == 0 {
 			n.random.Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
 		}
