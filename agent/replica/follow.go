@@ -9,8 +9,7 @@ import (
 
 // following is what a follower knows beyond its metadata. It lasts for one leader epoch.
 type following struct {
-	matched bool // the log is known to be a prefix of the leader's
-	learned bool // tiers is the leader's latest word
+	learned bool // the log is a prefix of the leader's, and reaches tiers
 	tiers   tier.Tiers
 }
 
@@ -34,7 +33,8 @@ func (p *Partition) obey(from int32, m *message, now time.Time) bool {
 	}
 	wanted := m.wantsAnswer || verdict != kindAccepted
 	m.answer(verdict)
-	m.at, m.partitionEpoch, m.complete = p.position(), p.state.PartitionEpoch, p.follow.learned && p.log.Complete()
+	m.at, m.partitionEpoch = p.position(), p.state.PartitionEpoch
+	m.complete = p.follow.learned && p.doubt == doubt{} && p.log.Complete()
 	return wanted
 }
 
@@ -47,6 +47,9 @@ func (p *Partition) apply(m *message, now time.Time) (kind, error) {
 		defer p.notify()
 		return kindDiffers, p.log.Reset(tier.Seed{Offset: m.to.end, State: m.payload.Bytes})
 	default:
+		if dropped, err := p.dropDamaged(); dropped || err != nil {
+			return kindDiffers, err
+		}
 		return kindAccepted, p.extend(m, now)
 	}
 }
@@ -57,7 +60,6 @@ func (p *Partition) extend(m *message, now time.Time) error {
 			return err
 		}
 	}
-	p.follow.matched = true
 	o := p.log.Offsets()
 	if watermark := min(m.highWatermark, o.End); watermark > o.Committed {
 		p.log.Commit(watermark)

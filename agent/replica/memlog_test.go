@@ -25,6 +25,8 @@ type memLog struct {
 	synced     int64
 	durable    int64 // what is really on disk
 	tiers      tier.Tiers
+	lost       bool
+	damage     error
 	leading    int32
 }
 
@@ -58,6 +60,8 @@ func (l *memLog) Offsets() tier.Offsets {
 }
 
 func (l *memLog) Lead(epoch int32)                  { l.leading = epoch }
+func (l *memLog) Lost() bool                        { return l.lost }
+func (l *memLog) Damage() error                     { return l.damage }
 func (l *memLog) Follow()                           { l.leading = -1 }
 func (l *memLog) Complete() bool                    { return true }
 func (l *memLog) SetStart(offset int64)             { l.tiers.Start = offset }

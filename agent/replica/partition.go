@@ -32,6 +32,8 @@ type storage interface {
 	Seed() (tier.Seed, error)
 	Reset(tier.Seed) error
 	Complete() bool
+	Lost() bool
+	Damage() error
 	SetStart(offset int64)
 	Read(tier.ReadRequest) (tier.Records, error)
 	OpenTransaction(producerID int64, epoch int16) bool
@@ -131,6 +133,7 @@ type Partition struct {
 	ticking  bool
 	lead     *leadership // nil unless this agent leads and has all that it must have
 	follow   following
+	doubt    doubt
 	jobs     [jobKinds]attempt
 	asking   attempt
 	restored int32 // the leader epoch for which the last restore ran
@@ -138,7 +141,7 @@ type Partition struct {
 }
 
 func newPartition(id tier.ID, self controller.Member, h host, log storage) *Partition {
-	return &Partition{id: id, self: self, host: h, log: log, restored: -1}
+	return &Partition{id: id, self: self, host: h, log: log, restored: -1, doubt: doubt{unreported: log.Lost()}}
 }
 
 // update gives the partition its newest metadata.
@@ -176,6 +179,7 @@ func (p *Partition) remove(b *Burst) {
 func (p *Partition) tick(b *Burst, now time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.inspect()
 	p.ticking = p.step(b, now)
 	return p.ticking
 }
@@ -185,6 +189,9 @@ func (p *Partition) step(b *Burst, now time.Time) bool {
 	var busy bool
 	switch {
 	case p.removed:
+	case p.doubt.unreported:
+		busy = true
+		p.disown(b, now)
 	case p.state.Leader == p.self.ID:
 		busy = !p.takeOffice(now) || p.stepLeader(b, now)
 	case slices.Contains(p.state.Awaiting, p.self.ID) && !slices.ContainsFunc(p.state.Reports, p.isOwn):

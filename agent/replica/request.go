@@ -12,6 +12,7 @@ const (
 	alterISR requestKind = iota
 	handOver
 	reportLog
+	disown
 	seal
 	uploaded
 	requestKinds
@@ -47,6 +48,8 @@ func (p *Partition) answered(b *Burst, r request, err error, now time.Time) {
 	}
 	leading := p.lead != nil && p.lead.epoch == r.leaderEpoch
 	switch {
+	case r.kind == disown && err == nil:
+		p.doubt.unreported = false
 	case r.kind == seal && err == nil && leading:
 		p.lead.sealed = true
 	case r.kind == alterISR && err != nil && leading && current:
@@ -69,6 +72,8 @@ func event(self controller.Member, requests []request) controller.Event {
 		return controller.HandOver{Agent: self.ID, AgentEpoch: self.Epoch, Partitions: each(requests, handOverItem)}
 	case reportLog:
 		return controller.ReportLog{Agent: self.ID, AgentEpoch: self.Epoch, Logs: each(requests, logReport)}
+	case disown:
+		return controller.Disown{Agent: self.ID, AgentEpoch: self.Epoch, Logs: each(requests, logReport)}
 	case seal:
 		return controller.Seal{Agent: self.ID, AgentEpoch: self.Epoch, Partitions: each(requests, finalOffset)}
 	default:

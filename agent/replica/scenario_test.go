@@ -242,6 +242,34 @@ func TestFollowerKeepsWhatItHoldsAsCommitted(t *testing.T) {
 	w.heal()
 }
 
+func TestDamagedLeaderStepsDownAndIsCopiedAnew(t *testing.T) {
+	w, a, _, _ := trio(t)
+	a.logs[0].damage = errFlippedBit
+	a.process.partitions[0].keepTicking()
+	w.settle(3 * time.Second)
+	require.NotEqual(t, a.id, w.state(0).Leader)
+	require.NoError(t, a.logs[0].damage)
+	require.Contains(t, w.state(0).ISR, a.id)
+	w.heal()
+}
+
+func TestLogThatCameBackShorterDoesNotLead(t *testing.T) {
+	w, a, b, c := trio(t)
+	for _, n := range w.nodes {
+		w.kill(n)
+	}
+	w.decide(controller.Liveness{Fence: []controller.Member{a.process.self, b.process.self, c.process.self}})
+	require.NoError(t, a.logs[0].Truncate(1))
+	a.logs[0].lost, a.damagedAt = true, 1<<62
+	w.boot(a)
+	require.Equal(t, a.id, w.state(0).Leader, "to the controller this was a crash within one boot")
+	require.Error(t, w.write(a.process, 0, false).err)
+	w.settle(time.Second)
+	require.EqualValues(t, -1, w.state(0).Leader)
+	w.heal()
+	require.Len(t, w.truth[0], 4)
+}
+
 func FuzzMessage(f *testing.F) {
 	f.Add((&message{kind: kindTruncate, at: position{1, 2}, to: position{3, 4}, complete: true}).appendHeader(nil)[4:])
 	f.Add([]byte{1})

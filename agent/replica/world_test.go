@@ -15,8 +15,9 @@ import (
 const simTopic = "events"
 
 var (
-	simTopicID = [16]byte{1}
-	errUnknown = errors.New("no answer")
+	simTopicID    = [16]byte{1}
+	errUnknown    = errors.New("no answer")
+	errFlippedBit = errors.New("a flipped bit")
 )
 
 // world is a fleet in memory: real partitions and the real controller, and nothing that happens by itself.
@@ -271,6 +272,9 @@ func (p *process) activate(partition *Partition)   { p.ticking = append(p.tickin
 func (p *process) suspect(int32, time.Time)        {}
 func (p *process) leading(*Partition, int32, bool) {}
 func (p *process) alarm(partition *Partition, err error) {
+	if errors.Is(err, errFlippedBit) {
+		return
+	}
 	fail("agent %d raised an alarm about %s: %v", p.self.ID, name(partition.id), err)
 }
 

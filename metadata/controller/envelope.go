@@ -11,7 +11,7 @@ import (
 // submittable holds the events that any agent may send to the controller. The rest arise on the controller itself.
 var submittable = []Event{
 	Register{}, Drain{}, Confirm{},
-	AlterISR{}, HandOver{}, ReportLog{}, Seal{}, Uploaded{},
+	AlterISR{}, HandOver{}, ReportLog{}, Disown{}, Seal{}, Uploaded{},
 	CreateTopics{}, EnsureInternalTopic{}, DeleteTopics{}, CreatePartitions{}, AlterConfigs{}, DeleteRecords{},
 	ElectLeaders{}, Reassign{}, AllocateProducerIDs{}, CreateACLs{}, DeleteACLs{}, AlterUsers{}, AlterQuotas{},
 }

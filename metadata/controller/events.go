@@ -115,6 +115,13 @@ type LogReport struct {
 	End            int64
 }
 
+// Disown says that local logs turned out damaged, or shorter than they were, so they are not whole.
+type Disown struct {
+	Agent      int32
+	AgentEpoch int64
+	Logs       []LogReport
+}
+
 // Seal makes a parking leader, which has fsynced up to End, the only replica that can ever be elected.
 type Seal struct {
 	Agent      int32

@@ -88,6 +88,22 @@ func (e ReportLog) decide(d *decision) {
 	}
 }
 
+func (e Disown) decide(d *decision) {
+	for _, log := range e.Logs {
+		s := sender{Member{e.Agent, e.AgentEpoch}, partitionID{log.TopicID, log.Index}, anyEpoch, log.PartitionEpoch}
+		d.answer(d.fromReplica(s, func(p *draft) error {
+			p.setISR(without(p.ISR, e.Agent))
+			if has(p.Electable, e.Agent) {
+				p.forget(e.Agent)
+				p.Damaged = with(p.Damaged, e.Agent)
+			}
+			// This voids any proposal to admit the replica.
+			p.PartitionEpoch++
+			return nil
+		}))
+	}
+}
+
 func (e Seal) decide(d *decision) {
 	d.fromParkingLeader(Member{e.Agent, e.AgentEpoch}, e.Partitions, func(p *draft, _ int64) {
 		p.setISR([]int32{p.Leader})
