@@ -205,7 +205,7 @@ func (c *call) enrolAndWrite(req *kmsg.ProduceRequest, writes []*producedBatch) 
 	for _, w := range writes {
 		if w.batch.ProducerID() != id || w.batch.ProducerEpoch() != epoch {
 			w.err = kafkaerr.New(kerr.InvalidProducerIDMapping, "one request holds the batches of several producers")
-		} else if w.guard, _, w.err = w.partition.Guard(id, epoch, c.req.Received); w.err == nil {
+		} else if w.guard, _, w.err = w.partition.Guard(id, epoch, w.batch.BaseSequence(), c.req.Received); w.err == nil {
 			guarded = append(guarded, w)
 			partitions = append(partitions, txn.TopicPartition{Topic: w.topic.Name, Index: w.result.Partition})
 		}

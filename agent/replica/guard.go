@@ -30,10 +30,12 @@ type guards struct {
 type heldGuard struct {
 	token uint64
 	epoch int16
-	taken time.Time
+	// sequence is the lowest that has asked in that epoch. It must be written first, however the answers come.
+	sequence int32
+	taken    time.Time
 }
 
-func (g *guards) take(producerID int64, epoch int16, now time.Time) uint64 {
+func (g *guards) take(producerID int64, epoch int16, sequence int32, now time.Time) uint64 {
 	if g.byProducer == nil {
 		g.byProducer = map[int64]heldGuard{}
 	}
@@ -46,7 +48,10 @@ func (g *guards) take(producerID int64, epoch int16, now time.Time) uint64 {
 		g.issued++
 		held.token = g.issued
 	}
-	held.taken, held.epoch = now, max(held.epoch, epoch)
+	if !ok || epoch > held.epoch || epoch == held.epoch && sequence < held.sequence {
+		held.epoch, held.sequence = epoch, sequence
+	}
+	held.taken = now
 	g.byProducer[producerID] = held
 	return held.token
 }
@@ -60,7 +65,7 @@ func (g *guards) release(b batch.Batch, origin producer.Origin) {
 }
 
 // Guard returns a guard for a producer's next batch, and whether its coordinator must be asked first.
-func (p *Partition) Guard(producerID int64, epoch int16, now time.Time) (g Guard, verify bool, err error) {
+func (p *Partition) Guard(producerID int64, epoch int16, sequence int32, now time.Time) (g Guard, verify bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.lead == nil {
@@ -72,7 +77,7 @@ func (p *Partition) Guard(producerID int64, epoch int16, now time.Time) (g Guard
 		g.token = ^uint64(0)
 		return g, false, nil
 	}
-	g.token = p.lead.guards.take(producerID, epoch, now)
+	g.token = p.lead.guards.take(producerID, epoch, sequence, now)
 	return g, true, nil
 }
 
@@ -86,6 +91,9 @@ func (p *Partition) checkGuard(g Guard, b batch.Batch) error {
 	case held.token != g.token:
 		return kafkaerr.New(kerr.InvalidTxnState,
 			"the transaction of producer %d ended before this write reached %s", producerID, name(p.id))
+	case held.epoch == b.ProducerEpoch() && held.sequence < b.BaseSequence():
+		return kafkaerr.New(kerr.OutOfOrderSequenceNumber,
+			"producer %d must first send sequence %d to %s again", producerID, held.sequence, name(p.id))
 	default:
 		return nil
 	}

@@ -153,11 +153,11 @@ func (m *Manager) Write(w Write) error {
 	return err
 }
 
-// GuardTransaction is Partition.Guard by name.
+// GuardTransaction is Partition.Guard for a coordinator, whose batches have no sequences.
 func (m *Manager) GuardTransaction(topic string, index int32, producerID int64, epoch int16) (Guard, bool, error) {
 	p, err := m.Leader(topic, index)
 	if err != nil {
 		return Guard{}, false, err
 	}
-	return p.Guard(producerID, epoch, time.Now())
+	return p.Guard(producerID, epoch, 0, time.Now())
 }
