@@ -21,13 +21,13 @@ import (
 	"firn/metadata/controller"
 )
 
-func (f *front) addUser(name string) {
+func newUserEvent(t *testing.T, name string) controller.AlterUsers {
 	client, _ := scram.SHA256.NewClient(name, frontPassword, "")
 	keys, err := client.GetStoredCredentialsWithError(scram.KeyFactors{Salt: strings.Repeat("s", sha256.Size), Iters: auth.MinIterations})
-	require.NoError(f.t, err)
-	f.decide(controller.AlterUsers{Changes: []controller.UserChange{{Name: name, Mechanism: metadata.ScramSHA256, Credential: &metadata.Credential{
+	require.NoError(t, err)
+	return controller.AlterUsers{Changes: []controller.UserChange{{Name: name, Mechanism: metadata.ScramSHA256, Credential: &metadata.Credential{
 		Salt: []byte(keys.Salt), Iterations: auth.MinIterations, StoredKey: keys.StoredKey, ServerKey: keys.ServerKey,
-	}}}})
+	}}}}
 }
 
 func (l *line) login(user string) *kmsg.SASLAuthenticateResponse {
@@ -103,7 +103,7 @@ func TestAFailedLoginEndsTheConnection(t *testing.T) {
 
 func TestASessionEndsUnlessTheSameUserLogsInAgain(t *testing.T) {
 	f := startFront(t, auth.SASLPlaintext, "connections.max.reauth.ms=1")
-	f.addUser("app")
+	f.decide(newUserEvent(t, "app"))
 	l := f.connect()
 	require.EqualValues(t, 1, l.login("app").SessionLifetimeMillis)
 	time.Sleep(2 * time.Millisecond)
@@ -118,7 +118,7 @@ func TestASessionEndsUnlessTheSameUserLogsInAgain(t *testing.T) {
 
 func TestA3RightsAreCheckedBeforeExistenceAndFollowOpenConnections(t *testing.T) {
 	f, ctx := startFront(t, auth.SASLPlaintext), t.Context()
-	f.addUser("app")
+	f.decide(newUserEvent(t, "app"))
 	f.addTopic("orders", 1)
 	l := f.connect()
 	require.Zero(t, l.login("app").ErrorCode)
