@@ -47,16 +47,18 @@ func (j job) compact(ctx context.Context) error {
 	s := &pass{job: j, manifest: p.Manifest(), nowMs: p.NowMs(), live: map[int64]bool{}, writer: p.NewWriter(j.epoch, j.policy.Compress)}
 	defer s.writer.Close()
 	objects, err := s.plan(ctx)
-	if err == nil {
-		err = s.mapKeys(ctx, objects)
+	// A page can look ready when the objects on it are not.
+	if err != nil || s.limit <= s.manifest.CompactedEnd && !cleanPartDue(s.manifest, s.policy, s.nowMs) {
+		return err
 	}
+	err = s.mapKeys(ctx, objects)
 	for i := 0; err == nil && i < len(objects) && objects[i].Base < s.limit; i++ {
 		err = s.clean(ctx, objects[i], objects[i+1:])
 	}
 	if err == nil {
 		err = s.endRun(ctx)
 	}
-	if err != nil || len(s.swaps) == 0 && s.limit <= s.manifest.CompactedEnd && !unfinished(s.manifest) {
+	if err != nil {
 		return err
 	}
 	return s.commit(ctx)

@@ -30,16 +30,24 @@ func horizon(m *cold.Manifest, p Policy, nowMs int64) (offset int64) {
 	return offset
 }
 
+// cleanPartDue reports whether something that earlier passes left in place must now go.
+func cleanPartDue(m *cold.Manifest, p Policy, nowMs int64) bool {
+	expired := horizon(m, p, nowMs)
+	return slices.ContainsFunc(m.Entries, func(e cold.Entry) bool {
+		return e.PendingEnd > 0 && e.PendingEnd <= expired || len(e.Stale) > 0 && p.hasDeadline()
+	})
+}
+
 func compactionDue(m *cold.Manifest, p Policy, nowMs int64) bool {
 	if !p.Compact {
 		return false
 	}
+	if cleanPartDue(m, p, nowMs) {
+		return true
+	}
 	var cleanBytes, dirtyBytes int64
-	expired, cleanable := horizon(m, p, nowMs), true
+	cleanable := true
 	for _, e := range m.Entries {
-		if e.PendingEnd > 0 && e.PendingEnd <= expired || len(e.Stale) > 0 && p.hasDeadline() {
-			return true
-		}
 		cleanBytes += e.LogBytes - e.DirtyBytes
 		if e.DirtyBytes == 0 {
 			continue
