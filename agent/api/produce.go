@@ -42,6 +42,9 @@ type producedBatch struct {
 	result    *kmsg.ProduceResponseTopicPartition
 	topic     *metadata.Topic
 	partition *replica.Partition
+	// author is that of an idempotent batch, valid or not, and first says that it starts a sequence.
+	author author
+	first  bool
 	// batch points into the connection's buffer, and is cleared once it is written.
 	batch batch.Batch
 	guard replica.Guard
@@ -84,6 +87,7 @@ func (c *call) produce() {
 	if len(unverified) > 0 {
 		c.enrolAndWrite(&req, unverified)
 	}
+	c.refusedFirsts.note(p.writes, c.req.Received)
 	if req.Acks != 0 {
 		p.finishOne()
 	} else if i := slices.IndexFunc(p.writes, func(w producedBatch) bool { return w.err != nil }); i >= 0 {
@@ -117,6 +121,7 @@ func (c *call) prepare(req *kmsg.ProduceRequest) *production {
 			w := producedBatch{of: p, result: &results[j], topic: topic, err: topicErr}
 			w.result.Default()
 			w.result.Partition = t.Partitions[j].Partition
+			w.author, w.first = authorOf(t, &t.Partitions[j])
 			if w.err == nil {
 				w.err = c.check(req, &w, t.Partitions[j].Records)
 			}
@@ -177,6 +182,9 @@ func (c *call) write(req *kmsg.ProduceRequest, w *producedBatch) {
 	a := replica.Append{Batch: w.batch, Origin: producer.FromClient, LeaderEpoch: -1, Guard: w.guard}
 	if req.Version >= produceImplicitTxnVersion {
 		a.Origin = producer.FromClientV2
+	}
+	if c.refusedFirsts.awaits(w.author, now) {
+		a.Origin = producer.FromRefusedClient
 	}
 	if req.Acks == -1 {
 		a.Waiter, a.Deadline = w, now.Add(time.Duration(req.TimeoutMillis)*time.Millisecond)

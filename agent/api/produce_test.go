@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -156,4 +157,20 @@ func TestFollowerNamesTheLeader(t *testing.T) {
 	require.EqualValues(t, 3, epochEnd.EndOffset)
 	next := partitionsOf(successor.Do(c.fetchRequest(3)))[0].RecordBatches
 	require.EqualValues(t, hint.CurrentLeader.LeaderEpoch, binary.BigEndian.Uint32(next[12:]))
+}
+
+func TestPipelinedBatchDoesNotOvertakeARefusedFirstOne(t *testing.T) {
+	t.Parallel()
+	fleet := agenttest.Start(t, agenttest.Options{})
+	c := newTopic(t, fleet, 1)
+	send := func(sequence int32) *kerr.Error {
+		records := batch.Build(batch.Producer{ID: 7, BaseSequence: sequence}, []batch.Record{{Timestamp: now()}})
+		return kerr.TypedErrorForCode(c.produced(c.produceRequest(1, records)).ErrorCode)
+	}
+	require.Equal(t, kerr.UnknownTopicOrPartition, send(0))
+	_, err := kadm.NewClient(fleet.Client()).UpdatePartitions(t.Context(), 2, c.name)
+	require.NoError(t, err)
+	require.Equal(t, kerr.OutOfOrderSequenceNumber, send(1))
+	require.Nil(t, send(0))
+	require.Nil(t, send(1))
 }

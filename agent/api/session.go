@@ -22,8 +22,9 @@ type session struct {
 	identity auth.Identity
 	sasl     saslState
 	// burst gathers the writes of the Produce requests that one read brought.
-	burst   replica.Burst
-	fetches *fetchSession
+	burst         replica.Burst
+	refusedFirsts refusedFirsts
+	fetches       *fetchSession
 }
 
 // saslState is where a connection stands in logging in.

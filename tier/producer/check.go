@@ -17,6 +17,8 @@ const (
 	FromClient Origin = iota
 	// FromClientV2 is a Produce request under transaction.version 2, where each transaction has an epoch of its own.
 	FromClientV2
+	// FromRefusedClient is a Produce request of a producer whose first batch was refused and is yet to come again.
+	FromRefusedClient
 	// FromCoordinator is a marker, or records of an internal topic. Neither has sequences.
 	FromCoordinator
 	// FromCoordinatorV2 is a marker under transaction.version 2, whose epoch is above that of the records it ends.
@@ -35,7 +37,7 @@ func (s *State) Check(b batch.Batch, origin Origin) (d Duplicate, duplicate bool
 	e := s.producers[id]
 	if e == nil {
 		// The state may have expired, so any sequence goes, except where it must start anew with each transaction.
-		if origin == FromClientV2 && b.IsTransactional() && b.BaseSequence() != 0 {
+		if (origin == FromRefusedClient || origin == FromClientV2 && b.IsTransactional()) && b.BaseSequence() != 0 {
 			return d, false, outOfOrder(b, 0)
 		}
 		return d, false, nil
@@ -46,7 +48,7 @@ func (s *State) Check(b batch.Batch, origin Origin) (d Duplicate, duplicate bool
 	if b.IsControl() {
 		return d, false, e.checkMarker(b, origin)
 	}
-	if origin == FromClient || origin == FromClientV2 {
+	if origin != FromCoordinator && origin != FromCoordinatorV2 {
 		if d, duplicate, err = e.checkSequence(b); duplicate || err != nil {
 			return d, duplicate, err
 		}
