@@ -175,8 +175,9 @@ func TestBadURLsSayWhatToType(t *testing.T) {
 	for url, want := range map[string]string{
 		"my-bucket": "s3://bucket/prefix", "file://relative/dir": "absolute path", "s3://": "s3://bucket/prefix",
 		"s3://127.0.0.1:9000/b": "AWS_ENDPOINT_URL", "minio://127.0.0.1:9000": "names no bucket",
-		"minio://127.0.0.1:9000/b?ssl=0": "?tls=false", "minio://127.0.0.1:9000/b": "AWS_ACCESS_KEY_ID",
-		"minio://me:hunter2@127.0.0.1/b": "may not hold credentials", "minio://me:hunter2%zz@127.0.0.1/b": "not a URL",
+		"minio://127.0.0.1:9000/firn?ssl=0": "?tls=false", "minio://127.0.0.1:9000/firn": "AWS_ACCESS_KEY_ID",
+		"minio://127.0.0.1:9000/b/prefix": "not a bucket name",
+		"minio://me:hunter2@127.0.0.1/b":  "may not hold credentials", "minio://me:hunter2%zz@127.0.0.1/b": "not a URL",
 	} {
 		_, err := Open(t.Context(), url)
 		require.ErrorContains(t, err, want, url)

@@ -10,6 +10,8 @@ import (
 	"path"
 	"strings"
 	"time"
+
+	"github.com/minio/minio-go/v7/pkg/s3utils"
 )
 
 // location is a bucket's name, and the prefix of Firn's keys in it: empty, or ending in a slash.
@@ -19,6 +21,9 @@ func parseLocation(nameAndPrefix string) (location, error) {
 	name, prefix, _ := strings.Cut(strings.TrimPrefix(path.Clean("/"+nameAndPrefix)+"/", "/"), "/")
 	if name == "" {
 		return location{}, errors.New("the bucket URL names no bucket; " + urlForms)
+	}
+	if err := s3utils.CheckValidBucketName(name); err != nil {
+		return location{}, fmt.Errorf("%q is not a bucket name (%w); correct --bucket", name, err)
 	}
 	return location{name, prefix}, nil
 }
