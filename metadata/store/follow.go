@@ -114,7 +114,7 @@ func (f *follower) readTail(c *session) error {
 		return nil
 	}
 	if server.IsNatsErr(err, server.JSStreamNotFoundErr) && l.Cluster.Previous == nil && !l.isSeeded() && c.inProcess {
-		err = c.createStream(f.ctx)
+		err = c.createStream(f.ctx, requestTimeout<<maxPatience)
 	}
 	switch {
 	case err != nil:

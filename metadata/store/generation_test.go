@@ -87,6 +87,16 @@ func (a *testAgent) putUnseenFence(next generation) generation {
 	return next
 }
 
+func TestServersThatDidNotComeTogetherInTimeAreReplaced(t *testing.T) {
+	t.Parallel()
+	_, agents := startFleet(t, 2)
+	a, voters := agents[0], votersOf(agents[1])
+	abandoned, _ := a.chooseCandidate(voters)
+	a.candidateExpiry = time.Now()
+	a.elect(voters)
+	require.NotEqual(t, abandoned.ID, a.state().Cluster.Generation.ID)
+}
+
 func TestAStaleBasisCannotChangeVoters(t *testing.T) {
 	t.Parallel()
 	_, agents := startFleet(t, 2)

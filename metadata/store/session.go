@@ -100,8 +100,8 @@ func (c *session) call(ctx context.Context, timeout time.Duration, subjectFormat
 }
 
 // createStream may be repeated. It makes the KV as a stream, since the KV API has no writes conditional on the whole of it.
-func (c *session) createStream(ctx context.Context) error {
-	return c.call(ctx, requestTimeout, server.JSApiStreamCreateT, server.StreamConfig{
+func (c *session) createStream(ctx context.Context, timeout time.Duration) error {
+	return c.call(ctx, timeout, server.JSApiStreamCreateT, server.StreamConfig{
 		Name: streamName, Subjects: []string{allKeys}, Replicas: len(c.generation.Voters),
 		Storage: server.FileStorage, Retention: server.LimitsPolicy, Discard: server.DiscardNew,
 		MaxMsgsPer: 1, AllowRollup: true, DenyDelete: true,

@@ -80,6 +80,7 @@ type Store struct {
 	leading   bool
 	log       logSize
 
+	candidateExpiry  time.Time
 	contentRevision  uint64 // of the last entry that changed anything
 	snapshotRevision uint64
 }

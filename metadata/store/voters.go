@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -41,29 +42,44 @@ func (s *Store) prepare(ctx context.Context, voters []Voter) (*generation, error
 	if len(voters) == 0 || len(voters) > maxVoters {
 		return nil, fmt.Errorf("the metadata needs 1 to %d voters, not %d", maxVoters, len(voters))
 	}
-	next := s.chooseCandidate(voters)
-	if next == nil {
-		return nil, nil //nolint:nilnil // There is nothing to prepare.
-	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	for _, voter := range voters {
-		group.Go(func() error { return s.tell(groupCtx, voter, next) })
-	}
-	if err := group.Wait(); err != nil {
-		return nil, fmt.Errorf("prepare the next voters: %w", err)
-	}
-	for turn := 0; ; turn++ {
-		err := s.createStream(ctx, *next, turn)
+	for {
+		next, expiry := s.chooseCandidate(voters)
+		if next == nil {
+			return nil, nil //nolint:nilnil // There is nothing to prepare.
+		}
+		attempt, cancel := context.WithDeadline(ctx, expiry)
+		err := s.startCandidate(attempt, *next)
+		cancel()
 		if err == nil {
 			return next, nil
 		}
-		if !pause(ctx, retryDelay, nil) {
-			return nil, fmt.Errorf("prepare the next voters: %w", errors.Join(ctx.Err(), err))
+		if ctx.Err() != nil || time.Now().Before(expiry) {
+			return nil, fmt.Errorf("prepare the next voters: %w", err)
 		}
 	}
 }
 
-func (s *Store) chooseCandidate(voters []Voter) *generation {
+func (s *Store) startCandidate(ctx context.Context, next generation) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, voter := range next.Voters {
+		group.Go(func() error { return s.tell(groupCtx, voter, &next) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for turn, timeouts := 0, 0; ; turn++ {
+		err := s.createStream(ctx, next, turn, &timeouts)
+		if err == nil {
+			return nil
+		}
+		if !pause(ctx, retryDelay, nil) {
+			return errors.Join(ctx.Err(), err)
+		}
+	}
+}
+
+// chooseCandidate gives up on servers that have not come together in time, since fresh ones cost nothing.
+func (s *Store) chooseCandidate(voters []Voter) (*generation, time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, voter := range voters {
@@ -71,15 +87,16 @@ func (s *Store) chooseCandidate(voters []Voter) *generation {
 	}
 	current := s.local.Cluster.Generation
 	if current.hasExactly(voters) {
-		return nil
+		return nil, time.Time{}
 	}
-	if s.candidate == nil || s.candidate.Number != current.Number+1 || !s.candidate.hasExactly(voters) {
+	if s.candidate == nil || s.candidate.Number != current.Number+1 || !s.candidate.hasExactly(voters) || !time.Now().Before(s.candidateExpiry) {
+		s.candidateExpiry = time.Now().Add(candidateLifetime / 2)
 		s.candidate = &generation{Number: current.Number + 1, ID: newID(), Voters: slices.Clone(voters)}
 	}
-	return s.candidate
+	return s.candidate, s.candidateExpiry
 }
 
-func (s *Store) createStream(ctx context.Context, g generation, turn int) error {
+func (s *Store) createStream(ctx context.Context, g generation, turn int, timeouts *int) error {
 	c, err := s.connect(ctx, g, turn)
 	if err != nil {
 		return err
@@ -89,7 +106,8 @@ func (s *Store) createStream(ctx context.Context, g generation, turn int) error 
 	if h := s.hostOf(g); h != nil && len(g.Voters) > 1 && !h.server.JetStreamIsCurrent() {
 		return errNoLeader
 	}
-	return c.createStream(ctx)
+	_, err = patiently(timeouts, maxPatience, func(timeout time.Duration) (any, error) { return nil, c.createStream(ctx, timeout) })
+	return err
 }
 
 // fence commits the change. From here on any agent can finish it, by seeding next.
