@@ -18,6 +18,8 @@ const (
 	retryDelay   = 25 * time.Millisecond
 	// quietWait is how long the KV may be out of reach before that is worth a warning.
 	quietWait = 5 * time.Second
+	// maxRestartDoublings only keeps the shift from overflowing.
+	maxRestartDoublings = 20
 )
 
 // follower brings every entry of the KV into the Image, in order. The feed is only a shortcut:
@@ -26,8 +28,8 @@ type follower struct {
 	*Store
 	turn      int
 	lostSince time.Time
-	slowInfo  int // timeouts in a row
-	slowReads int
+	restarts  int // of its own server, since lostSince
+	slowReads int // timeouts in a row
 	warnings  rate.Sometimes
 }
 
@@ -47,7 +49,7 @@ func (s *Store) follow() {
 
 // runSession returns nil when the generation has changed.
 func (f *follower) runSession(g generation) error {
-	c, err := f.connect(f.ctx, g, f.turn)
+	c, err := f.connect(f.ctx, g, f.turn, f.timeout())
 	if err != nil {
 		return err
 	}
@@ -96,9 +98,17 @@ func (f *follower) readFeed(c *session) error {
 	}
 }
 
+// timeout is short at first, for a quick failover, and grows with an outage, which may be only a slow link.
+func (f *follower) timeout() time.Duration {
+	if f.lostSince.IsZero() {
+		return requestTimeout
+	}
+	return min(requestTimeout+time.Since(f.lostSince)/4, longTimeout)
+}
+
 // patiently gives an operation twice as long after each timeout, so that a slow link or a huge entry still gets through.
-func patiently[T any](timeouts *int, limit int, operation func(time.Duration) (T, error)) (T, error) {
-	result, err := operation(requestTimeout << min(*timeouts, limit))
+func patiently[T any](timeouts *int, operation func(time.Duration) (T, error)) (T, error) {
+	result, err := operation(requestTimeout << min(*timeouts, maxPatience))
 	if errors.Is(err, context.DeadlineExceeded) {
 		*timeouts++
 	} else {
@@ -108,13 +118,13 @@ func patiently[T any](timeouts *int, limit int, operation func(time.Duration) (T
 }
 
 func (f *follower) readTail(c *session) error {
-	last, err := patiently(&f.slowInfo, 1, func(timeout time.Duration) (uint64, error) { return c.lastSequence(f.ctx, timeout) })
+	last, err := c.lastSequence(f.ctx, f.timeout())
 	l := f.state()
 	if l.Cluster.Generation.ID != c.generation.ID {
 		return nil
 	}
 	if server.IsNatsErr(err, server.JSStreamNotFoundErr) && l.Cluster.Previous == nil && !l.isSeeded() && c.inProcess {
-		err = c.createStream(f.ctx, requestTimeout<<maxPatience)
+		err = c.createStream(f.ctx, longTimeout)
 	}
 	switch {
 	case err != nil:
@@ -146,7 +156,7 @@ func (f *follower) readThrough(c *session, last uint64, image func() *metadata.I
 		if next > last {
 			return nil
 		}
-		e, err := patiently(&f.slowReads, maxPatience, func(timeout time.Duration) (*entry, error) { return c.entryFrom(f.ctx, timeout, next) })
+		e, err := patiently(&f.slowReads, func(timeout time.Duration) (*entry, error) { return c.entryFrom(f.ctx, timeout, next) })
 		if err == nil && e.Revision < seed+next {
 			err = errors.New("the voter that answered is behind")
 		}
@@ -194,7 +204,7 @@ func (f *follower) imageAtFence(d descriptor) (*metadata.Image, error) {
 		return img, nil
 	}
 	f.turn++
-	c, err := f.connect(f.ctx, *d.Previous, f.turn)
+	c, err := f.connect(f.ctx, *d.Previous, f.turn, f.timeout())
 	if err != nil {
 		return nil, err
 	}
@@ -250,7 +260,7 @@ func (f *follower) noteSuccess() {
 	if !f.lostSince.IsZero() && time.Since(f.lostSince) > quietWait {
 		f.logger.Info("the metadata voters answer again")
 	}
-	f.lostSince = time.Time{}
+	f.lostSince, f.restarts = time.Time{}, 0
 }
 
 func (f *follower) noteFailure(err error) {
@@ -269,6 +279,11 @@ func (f *follower) noteFailure(err error) {
 			f.logger.Warn("waiting for a majority of the metadata voters: start them on their own disks, or if those are lost for good, accept the loss with the command",
 				"voters", addressesOf(f.Voters()), "command", recoverCommand(f.bucket), "error", err)
 		})
+	}
+	// NATS can stay leaderless with a majority up. A restart dials every route afresh, and is as safe as any other.
+	if lost > quietWait<<min(f.restarts, maxRestartDoublings) {
+		f.restarts++
+		f.dropClusteredHost()
 	}
 	pause(f.ctx, min(retryDelay+lost/50, tailInterval/2), nil)
 }

@@ -73,7 +73,7 @@ func (a *testAgent) putUnseenFence(next generation) generation {
 	h := a.hostOf(current)
 	h.cancel()
 
-	c, err := a.connect(within(a.t, patience), current, 0)
+	c, err := a.connect(within(a.t, patience), current, 0, patience)
 	require.NoError(a.t, err)
 	defer c.close()
 	fence := &entry{Revision: next.SeedRevision, Next: &next}

@@ -20,7 +20,6 @@ const (
 	loopback         = "127.0.0.1"
 	natsUser         = "firn"
 	hostStartTimeout = 30 * time.Second
-	routeDialTimeout = time.Second
 
 	// undialable is what a server tells others about its own address. NATS would dial that behind the peer port's back;
 	// no such port exists, so the attempt ends before any packet is sent.
@@ -87,7 +86,7 @@ func (s *Store) configureCluster(ctx context.Context, options *server.Options, g
 	options.Cluster = server.ClusterOpts{
 		Name: g.ID, Host: loopback, Port: server.RANDOM_PORT, Advertise: undialable, NoAdvertise: true,
 		Username: natsUser, Password: tokens[0], AuthTimeout: 10,
-		PoolSize: -1, PingInterval: time.Second, MaxPingsOut: 3,
+		PoolSize: -1, PingInterval: time.Second, MaxPingsOut: 5,
 		Compression: server.CompressionOpts{Mode: server.CompressionOff},
 	}
 	for _, voter := range g.Voters {
@@ -100,8 +99,6 @@ func (s *Store) configureCluster(ctx context.Context, options *server.Options, g
 		}
 		context.AfterFunc(ctx, func() { _ = listener.Close() })
 		go forward(ctx, listener, func() (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, routeDialTimeout)
-			defer cancel()
 			return s.dialVoter(ctx, voter, routeService(g, voter.StoreID))
 		})
 		options.Routes = append(options.Routes, &url.URL{Scheme: "nats-route", Host: listener.Addr().String(), User: url.UserPassword(natsUser, tokens[0])})

@@ -97,6 +97,17 @@ func (s *Store) hostLocked(g generation) (*host, error) {
 	return h, err
 }
 
+// dropClusteredHost stops this agent's server for the current generation, which the follower then starts again.
+func (s *Store) dropClusteredHost() {
+	s.hosts.mu.Lock()
+	defer s.hosts.mu.Unlock()
+	g := s.state().Cluster.Generation
+	if h := s.hosts.running[g.ID]; h != nil && len(g.Voters) > 1 {
+		s.stopHost(h)
+		delete(s.hosts.running, g.ID)
+	}
+}
+
 func (s *Store) hostOf(g generation) *host {
 	s.hosts.mu.Lock()
 	defer s.hosts.mu.Unlock()

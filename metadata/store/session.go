@@ -20,9 +20,9 @@ const (
 	checkpointKey = keyPrefix + "checkpoint"
 	feedSubjects  = "firn.feed.>"
 
-	connectTimeout = time.Second
 	requestTimeout = 400 * time.Millisecond
 	maxPatience    = 4 // doublings of a timeout
+	longTimeout    = requestTimeout << maxPatience
 	feedBacklog    = 256
 )
 
@@ -42,8 +42,8 @@ type dialed struct{ conn net.Conn }
 func (d dialed) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
 
 // connect uses this agent's own server if it has one, else the voter whose turn it is.
-func (s *Store) connect(ctx context.Context, g generation, turn int) (*session, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+func (s *Store) connect(ctx context.Context, g generation, turn int, timeout time.Duration) (*session, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var conn net.Conn
 	var err error
@@ -59,7 +59,7 @@ func (s *Store) connect(ctx context.Context, g generation, turn int) (*session, 
 	}
 	c := &session{generation: g, inProcess: h != nil, feed: make(chan *nats.Msg, feedBacklog), closed: make(chan struct{})}
 	c.conn, err = nats.Connect("nats://"+undialable,
-		nats.SetCustomDialer(dialed{conn}), nats.SkipHostLookup(), nats.NoReconnect(), nats.Timeout(connectTimeout),
+		nats.SetCustomDialer(dialed{conn}), nats.SkipHostLookup(), nats.NoReconnect(), nats.Timeout(timeout),
 		nats.UserInfo(natsUser, s.peers.Tokens()[0]), nats.FlusherTimeout(5*time.Second),
 		nats.ClosedHandler(func(*nats.Conn) { close(c.closed) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { s.logger.Debug("metadata feed", "error", err) }))

@@ -102,7 +102,7 @@ func TestACheckpointStoredWithoutDroppingOlderEntriesIsStillFound(t *testing.T) 
 	e.setBase(a.Image())
 	data, err := e.encode()
 	require.NoError(t, err)
-	c, err := a.connect(t.Context(), a.state().Cluster.Generation, 0)
+	c, err := a.connect(t.Context(), a.state().Cluster.Generation, 0, patience)
 	require.NoError(t, err)
 	defer c.close()
 	_, err = c.conn.Request(checkpointKey, data, patience)
@@ -125,6 +125,19 @@ func TestWritesGoOnAfterTheLossOfAnyVoter(t *testing.T) {
 		start(t, voter)
 		sees(t, int64(i+1), agents...)
 	}
+}
+
+func TestVotersWhoseRoutesStayDownRestartTheirServers(t *testing.T) {
+	t.Parallel()
+	_, agents := startFleet(t, 3)
+	agents[0].elect(votersOf(agents...))
+	agents[0].mark(1)
+	sees(t, 1, agents...)
+	for _, a := range agents {
+		a.hostOf(a.state().Cluster.Generation).cancel() // closes its routes for good
+	}
+	agents[0].mark(2)
+	sees(t, 2, agents...)
 }
 
 func TestAMinorityWritesNothing(t *testing.T) {

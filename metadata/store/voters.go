@@ -97,7 +97,7 @@ func (s *Store) chooseCandidate(voters []Voter) (*generation, time.Time) {
 }
 
 func (s *Store) createStream(ctx context.Context, g generation, turn int, timeouts *int) error {
-	c, err := s.connect(ctx, g, turn)
+	c, err := s.connect(ctx, g, turn, longTimeout)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (s *Store) createStream(ctx context.Context, g generation, turn int, timeou
 	if h := s.hostOf(g); h != nil && len(g.Voters) > 1 && !h.server.JetStreamIsCurrent() {
 		return errNoLeader
 	}
-	_, err = patiently(timeouts, maxPatience, func(timeout time.Duration) (any, error) { return nil, c.createStream(ctx, timeout) })
+	_, err = patiently(timeouts, func(timeout time.Duration) (any, error) { return nil, c.createStream(ctx, timeout) })
 	return err
 }
 
