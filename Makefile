@@ -1,27 +1,45 @@
 # build, run, install and test need only Go. The other targets install pinned
-# outside tools into FIRN_TOOLS. ARGS goes to run, chaos, failover and bench:
+# outside tools into FIRN_TOOLS. ARGS goes to run, local, chaos, failover and bench:
 #   make bench ARGS='-rows produce,consume -runs 3'
 FIRN_TOOLS ?= $(CURDIR)/.tools
 PREFIX ?= /usr/local
 override FIRN_TOOLS := $(abspath $(FIRN_TOOLS))
 export FIRN_TOOLS
 export CGO_ENABLED = 0
+# As in a release, so that all targets share compiled packages.
+export GOFLAGS += -trimpath
+VERSION ?= $(patsubst v%,%,$(shell git describe --tags --always --dirty 2>/dev/null || echo dev))
+DIST_TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+# Container images are built where Docker answers, unless this is set empty.
+DIST_IMAGES ?= $(shell docker info >/dev/null 2>&1 && echo yes)
 
 TOOLS := $(FIRN_TOOLS)/bin
 # The packages with tests that need outside tools, behind the build tag "tools".
 TOOL_TESTS = $(sort $(dir $(shell grep -rlE '^//go:build .*\btools\b' --include='*_test.go' ./agent ./cmd ./metadata ./tier ./wire)))
 
-.PHONY: build run install test test-race test-tools test-all lint tools chaos failover bench clean
+.PHONY: build run local install dist test test-race test-tools test-all lint tools chaos failover bench clean
 
 build:
-	go build -o bin/firn ./cmd/firn
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/firn ./cmd/firn
 
 run: build
 	bin/firn dev $(ARGS)
 
+# Three agents on MinIO, without Docker.
+local: build
+	scripts/install-tools.sh minio
+	MINIO="$(TOOLS)/minio" localstack/local.sh $(ARGS)
+
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 bin/firn "$(DESTDIR)$(PREFIX)/bin/firn"
+
+# Archives, packages and checksums in dist/. A commit without a tag gives a snapshot.
+dist:
+	scripts/install-tools.sh goreleaser
+	$(if $(DIST_IMAGES),,@echo "building no container images: they need Docker")
+	DIST_TARGETS="$(DIST_TARGETS)" "$(TOOLS)/goreleaser" release --clean --skip=publish $(if $(DIST_IMAGES),,--skip=docker) \
+		$(if $(shell git tag --points-at HEAD),,--snapshot)
 
 test:
 	go test -timeout 5m ./...
@@ -37,12 +55,14 @@ test-tools: build tools
 test-all: test test-tools
 
 lint:
-	scripts/install-tools.sh golangci-lint shellcheck
+	scripts/install-tools.sh golangci-lint shellcheck tflint opentofu
 	go vet ./...
 	go -C test vet ./...
 	"$(TOOLS)/golangci-lint" run --build-tags tools ./...
 	cd test && "$(TOOLS)/golangci-lint" run ./...
 	"$(TOOLS)/shellcheck" .ci/run $(shell git ls-files '*.sh')
+	"$(TOOLS)/tofu" fmt -check -diff -recursive terraform localstack
+	"$(TOOLS)/tflint" --chdir terraform --recursive --config "$(CURDIR)/.tflint.hcl"
 
 tools:
 	scripts/install-tools.sh
