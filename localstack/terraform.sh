@@ -22,7 +22,7 @@ export AWS_ENDPOINT_URL=${EMULATOR_URL:-http://127.0.0.1:4566}
 export AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_EC2_METADATA_DISABLED=true
 export AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null CHECKPOINT_DISABLE=1
 export TF_VAR_bucket=${TF_VAR_bucket:-firn-local} TF_VAR_binary=${TF_VAR_binary:-$root/bin/firn}
-export TF_VAR_architecture=${TF_VAR_architecture:-$(go env GOARCH)}
+export TF_VAR_require_tls=false TF_VAR_architecture=${TF_VAR_architecture:-$(go env GOARCH)}
 
 mkdir -p "$work/$1"
 cp -R "$root"/terraform/*.tf "$root/terraform/boot" "$work"

@@ -178,8 +178,7 @@ resource "aws_autoscaling_group" "agents" {
   depends_on = [
     aws_iam_role_policy.agents,
     aws_vpc_endpoint.s3,
-    aws_vpc_security_group_egress_rule.this,
-    aws_vpc_security_group_ingress_rule.this,
+    aws_security_group_rule.this,
     aws_lb_listener.kafka,
   ]
 }

@@ -4,21 +4,21 @@ locals {
 
   ingress = merge(
     {
-      "peers"                 = { on = local.agents_group, port = local.peer_port, group = local.agents_group }
+      "peers"                 = { on = local.agents_group, port = local.peer_port, self = true }
       "bootstrap connections" = { on = local.agents_group, port = local.kafka_port, group = local.bootstrap_group }
       "health checks"         = { on = local.agents_group, port = local.http_port, group = local.bootstrap_group }
-      "CLI on an agent"       = { on = local.agents_group, port = local.kafka_port, group = local.agents_group }
+      "CLI on an agent"       = { on = local.agents_group, port = local.kafka_port, self = true }
     },
-    { for cidr in toset(var.client_cidrs) : "clients in ${cidr}" => { on = local.agents_group, port = local.kafka_port, cidr = cidr } },
-    { for cidr in toset(var.client_cidrs) : "bootstrap from ${cidr}" => { on = local.bootstrap_group, port = local.kafka_port, cidr = cidr } },
-    { for cidr in toset(var.monitoring_cidrs) : "monitoring from ${cidr}" => { on = local.agents_group, port = local.http_port, cidr = cidr } },
+    { for cidr in toset(var.client_cidrs) : "clients in ${cidr}" => { on = local.agents_group, port = local.kafka_port, cidrs = [cidr] } },
+    { for cidr in toset(var.client_cidrs) : "bootstrap from ${cidr}" => { on = local.bootstrap_group, port = local.kafka_port, cidrs = [cidr] } },
+    { for cidr in toset(var.monitoring_cidrs) : "monitoring from ${cidr}" => { on = local.agents_group, port = local.http_port, cidrs = [cidr] } },
   )
 
   egress = {
-    "peers"                 = { on = local.agents_group, port = local.peer_port, group = local.agents_group }
-    "CLI on an agent"       = { on = local.agents_group, port = local.kafka_port, group = local.agents_group }
-    "S3"                    = { on = local.agents_group, port = 443, prefix_list = data.aws_ec2_managed_prefix_list.s3.id }
-    "AWS APIs"              = { on = local.agents_group, port = 443, cidr = var.aws_api_cidr }
+    "peers"                 = { on = local.agents_group, port = local.peer_port, self = true }
+    "CLI on an agent"       = { on = local.agents_group, port = local.kafka_port, self = true }
+    "S3"                    = { on = local.agents_group, port = 443, prefix_lists = [data.aws_ec2_managed_prefix_list.s3.id] }
+    "AWS APIs"              = { on = local.agents_group, port = 443, cidrs = [var.aws_api_cidr] }
     "bootstrap connections" = { on = local.bootstrap_group, port = local.kafka_port, group = local.agents_group }
     "health checks"         = { on = local.bootstrap_group, port = local.http_port, group = local.agents_group }
   }
@@ -55,27 +55,21 @@ resource "aws_security_group" "bootstrap" {
   tags        = local.tags
 }
 
-resource "aws_vpc_security_group_ingress_rule" "this" {
-  for_each                     = local.ingress
-  description                  = each.key
-  security_group_id            = each.value.on
-  ip_protocol                  = "tcp"
-  from_port                    = each.value.port
-  to_port                      = each.value.port
-  cidr_ipv4                    = try(each.value.cidr, null)
-  referenced_security_group_id = try(each.value.group, null)
-}
-
-resource "aws_vpc_security_group_egress_rule" "this" {
-  for_each                     = local.egress
-  description                  = each.key
-  security_group_id            = each.value.on
-  ip_protocol                  = "tcp"
-  from_port                    = each.value.port
-  to_port                      = each.value.port
-  cidr_ipv4                    = try(each.value.cidr, null)
-  prefix_list_id               = try(each.value.prefix_list, null)
-  referenced_security_group_id = try(each.value.group, null)
+resource "aws_security_group_rule" "this" {
+  for_each = merge(
+    { for name, rule in local.ingress : "in: ${name}" => merge(rule, { type = "ingress" }) },
+    { for name, rule in local.egress : "out: ${name}" => merge(rule, { type = "egress" }) },
+  )
+  description              = each.key
+  type                     = each.value.type
+  security_group_id        = each.value.on
+  protocol                 = "tcp"
+  from_port                = each.value.port
+  to_port                  = each.value.port
+  self                     = lookup(each.value, "self", null)
+  source_security_group_id = lookup(each.value, "group", null)
+  cidr_blocks              = lookup(each.value, "cidrs", null)
+  prefix_list_ids          = lookup(each.value, "prefix_lists", null)
 }
 
 # Clients only bootstrap here, and then talk to the agents directly.

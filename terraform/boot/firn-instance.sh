@@ -78,8 +78,6 @@ cli() (
   set -a
   # shellcheck source=/dev/null
   source "$etc/firn.env"
-  # As variables, these would fill flags of the same name in other commands.
-  unset FIRN_SET FIRN_RACK
   FIRN_BOOTSTRAP=$FIRN_LISTEN exec "$firn" "$@"
 )
 

@@ -66,6 +66,7 @@ data "aws_iam_policy_document" "tls_only" {
 }
 
 resource "aws_s3_bucket_policy" "tls_only" {
+  count  = var.require_tls ? 1 : 0
   bucket = aws_s3_bucket_public_access_block.this.bucket
   policy = data.aws_iam_policy_document.tls_only.json
 }

@@ -8,3 +8,9 @@ variable "bucket" {
   description = "Name of the bucket, which must be unique across AWS."
   type        = string
 }
+
+variable "require_tls" {
+  description = "Deny requests over plain HTTP. Emulators speak nothing else."
+  type        = bool
+  default     = true
+}
