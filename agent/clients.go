@@ -4,6 +4,7 @@ import (
 	"firn/agent/api"
 	"firn/agent/coordinator"
 	"firn/agent/group"
+	"firn/agent/status"
 	"firn/agent/txn"
 )
 
@@ -15,12 +16,14 @@ func (a *Agent) serveClients() error {
 		Fleet: a.member, Log: coordinator.Replicas(a.replicas), Groups: groups, Peers: a.peers, Logger: a.logger, Metrics: a.metrics,
 	})
 	a.onStop(transactions.Close)
+	fleetStatus := status.New(status.Options{Member: a.member, Replicas: a.replicas, Peers: a.peers, Bucket: a.bucket, Logger: a.logger})
 	server := api.New(api.Deps{
 		Fleet:        a.member,
 		Policy:       a.policy,
 		Replicas:     a.replicas,
 		Groups:       groups,
 		Transactions: transactions,
+		Status:       fleetStatus,
 		Logger:       a.logger,
 		Metrics:      a.metrics,
 	})

@@ -102,8 +102,14 @@ func (sc *scanner) scan() {
 		s.keepBallast()
 	}
 	s.metrics.uploadBacklogBytes.Set(float64(p.backlogBytes))
-	s.metrics.unsavedAgeSeconds.Set(now.Sub(time.UnixMilli(p.oldestUnsavedMs)).Truncate(time.Millisecond).Seconds())
+	s.unsavedAgeMs.Store(now.UnixMilli() - p.oldestUnsavedMs)
+	s.metrics.unsavedAgeSeconds.Set(s.UnsavedAge().Seconds())
 	s.metrics.damagedLogs.Set(float64(p.damaged))
+}
+
+// UnsavedAge is, as of the last scan, the age of the oldest committed byte of a led log that the bucket lacks.
+func (s *Store) UnsavedAge() time.Duration {
+	return time.Duration(s.unsavedAgeMs.Load()) * time.Millisecond
 }
 
 func (sc *scanner) examine(l *Log, p *pass) {

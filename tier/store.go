@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -90,6 +91,8 @@ type Store struct {
 	complain  rate.Sometimes
 	packTurn  turn
 	compactor *compact.Compactor
+
+	unsavedAgeMs atomic.Int64
 
 	tidying, uploading, retaining, compacting, mirroring *lane
 

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"firn/agent/status"
 	"firn/wire"
 )
 
@@ -43,7 +44,9 @@ func (c *call) apiVersions(req *kmsg.ApiVersionsRequest) kmsg.Response {
 		return resp
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.routes)) {
-		resp.ApiKeys = append(resp.ApiKeys, c.routes[key].advertised())
+		if key != status.Key || req.ClientSoftwareName == status.ClientName {
+			resp.ApiKeys = append(resp.ApiKeys, c.routes[key].advertised())
+		}
 	}
 	resp.FinalizedFeaturesEpoch = 0
 	for _, f := range c.features() {

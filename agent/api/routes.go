@@ -15,6 +15,7 @@ func routeTable() map[kmsg.Key]*route {
 		securityRoutes(),
 		groupRoutes(),
 		transactionRoutes(),
+		statusRoutes(),
 	) {
 		table[r.key] = &r
 	}

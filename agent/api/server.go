@@ -19,6 +19,7 @@ import (
 	"firn/agent/group"
 	"firn/agent/quota"
 	"firn/agent/replica"
+	"firn/agent/status"
 	"firn/agent/txn"
 	"firn/metadata"
 	"firn/metadata/controller"
@@ -44,6 +45,7 @@ type Deps struct {
 	Replicas     *replica.Manager
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
+	Status       *status.Service
 
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer

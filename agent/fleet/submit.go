@@ -70,7 +70,7 @@ func (m *Member) Confirm(ctx context.Context) (*metadata.Image, error) {
 func isAdministrative(event controller.Event) bool {
 	switch event.(type) {
 	case controller.CreateTopics, controller.EnsureInternalTopic, controller.DeleteTopics, controller.CreatePartitions,
-		controller.AlterConfigs, controller.ElectLeaders, controller.Reassign,
+		controller.AlterConfigs, controller.ElectLeaders, controller.Reassign, controller.SetCopies,
 		controller.CreateACLs, controller.DeleteACLs, controller.AlterUsers, controller.AlterQuotas:
 		return true
 	}

@@ -13,7 +13,7 @@ var submittable = []Event{
 	Register{}, Drain{}, Confirm{},
 	AlterISR{}, HandOver{}, ReportLog{}, Disown{}, Seal{}, Uploaded{},
 	CreateTopics{}, EnsureInternalTopic{}, DeleteTopics{}, CreatePartitions{}, AlterConfigs{}, DeleteRecords{},
-	ElectLeaders{}, Reassign{}, AllocateProducerIDs{}, CreateACLs{}, DeleteACLs{}, AlterUsers{}, AlterQuotas{},
+	ElectLeaders{}, Reassign{}, SetCopies{}, AllocateProducerIDs{}, CreateACLs{}, DeleteACLs{}, AlterUsers{}, AlterQuotas{},
 }
 
 // Envelope carries an event over a peer link.

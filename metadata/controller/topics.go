@@ -152,12 +152,7 @@ func (c *creation) placeByCount(t *metadata.Topic, request NewTopic) ([]metadata
 	}
 	t.ReplicationFactor = max(0, int(request.ReplicationFactor))
 	c.img.Resolve(t)
-	// Absent agents count, as in Kafka; their share of the copies is placed when they, or others, join.
-	agents := max(len(c.img.Agents()), c.img.Cluster.GrownCopies)
-	if c.img.Cluster.DevAgents > 0 {
-		agents = max(agents, metadata.SafeCopies)
-	}
-	if t.ReplicationFactor > agents {
+	if t.ReplicationFactor > mostCopies(c.img) {
 		return nil, kafkaerr.New(kerr.InvalidReplicationFactor,
 			"The target replication factor of %d cannot be reached because only %d broker(s) are registered.", t.ReplicationFactor, len(c.img.Agents()))
 	}
