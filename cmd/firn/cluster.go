@@ -1,17 +1,28 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"firn/agent/status"
+)
 
 func newClusterCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "cluster",
-		Short: "Work on a cluster as a whole",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	return parentCommand("cluster", "Work on a cluster as a whole",
+		newClusterStatusCommand(), newClusterWaitCommand(), newClusterSafeToStopCommand(), newClusterSetCommand(),
+		newClusterFlushCommand(), newClusterVerifyCommand(), newClusterCACommand(), newClusterRecoverCommand())
+}
+
+// gatherCluster asks for a view that the controller has confirmed.
+func (c *client) gatherCluster(ctx context.Context) (*status.Fleet, error) {
+	response, err := ask(ctx, c.kafka.SeedBrokers(), status.Request{Gather: &status.Query{Confirm: true}})
+	if err != nil {
+		return nil, err
 	}
-	cmd.AddCommand(
-		newClusterCACommand(),
-		newClusterRecoverCommand(),
-	)
-	return cmd
+	if response.Fleet.Cluster == nil {
+		return nil, refusal(kerr.ClusterAuthorizationFailed, "this takes the operation describe on the cluster")
+	}
+	return response.Fleet, nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,8 +30,9 @@ func newRootCommand() *cobra.Command {
 		Short: "A Kafka-protocol broker that keeps its data in a bucket",
 		Long: `Firn is a Kafka-protocol broker that keeps its data in a bucket. Start with: firn dev
 
-Every flag is also a variable: --data-dir is FIRN_DATA_DIR.`,
-		Version:           version(),
+The flags of dev and agent are also variables: --data-dir is FIRN_DATA_DIR.
+So are the flags that say how to reach a cluster: --bootstrap is FIRN_BOOTSTRAP.`,
+		Version:           buildVersion(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) },
@@ -43,14 +43,14 @@ Every flag is also a variable: --data-dir is FIRN_DATA_DIR.`,
 	root.AddCommand(
 		newDevCommand(),
 		newAgentCommand(),
+		newTopicCommand(),
+		newProduceCommand(),
+		newConsumeCommand(),
+		newGroupCommand(),
+		newUserCommand(),
+		newACLCommand(),
 		newClusterCommand(),
+		newVersionCommand(),
 	)
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "unknown"
 }

@@ -1,0 +1,26 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+func newUserDeleteCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "delete USER", Short: "Delete a user's password; the user's ACLs stay", Args: cobra.ExactArgs(1), Annotations: takesUsers}
+	return clientCommand(cmd, quick, func(c *client, args []string) error {
+		name := userOf(args[0])
+		credentials, err := c.credentialsOf(name)
+		if len(credentials) == 0 {
+			return cmp.Or(err, noSuchUser(name))
+		}
+		for _, credential := range credentials {
+			if err := c.alterUser(name, []kadm.DeleteSCRAM{{User: name, Mechanism: credential.Mechanism}}, nil); err != nil {
+				return err
+			}
+		}
+		c.note("Open connections and ACLs stay. `firn acl delete USER --all` takes the access away at once.")
+		return c.showDeleted([]string{name})
+	})
+}
