@@ -34,7 +34,6 @@ func Run(t harness.T, o Options) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	running, stop := context.WithCancel(ctx)
 	w := &workload{options: n.cluster.Options(), ctx: ctx, running: running}
-	defer w.clients.Wait()
 	defer giveUp()
 	defer stop()
 	w.start(o.Seed)
@@ -56,8 +55,7 @@ func Run(t harness.T, o Options) {
 	n.awaitWhole()
 	w.awaitProgress(t)
 	stop()
-	defer time.AfterFunc(harness.Patience, giveUp).Stop()
-	w.clients.Wait()
+	w.awaitFinish(t)
 
 	h := &w.history
 	h.readFinalState(t, n.cluster)
@@ -119,6 +117,22 @@ func (n *nemesis) awaitWhole() {
 		n.firn.WaitVoters()
 	}
 	n.cluster.WaitInSync()
+}
+
+// awaitFinish is bounded because a producer with a write in doubt ignores its context.
+func (w *workload) awaitFinish(t harness.T) {
+	finished := make(chan struct{})
+	go func() {
+		w.clients.Wait()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-w.ctx.Done():
+		require.FailNow(t, "interrupted")
+	case <-time.After(harness.Patience):
+		require.FailNow(t, "a client is stuck, though every fault has ended")
+	}
 }
 
 // awaitProgress waits until every activity has succeeded once more. It gives up

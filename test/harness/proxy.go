@@ -2,7 +2,9 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"maps"
 	"net"
 	"sync"
 	"time"
@@ -93,13 +95,21 @@ func (p *Proxy) Reset() {
 	p.links, p.reset = context.WithCancel(context.Background())
 }
 
-func (p *Proxy) fault(f flow) Fault {
+// half is one direction of one connection. Finding its caller is slow, so that
+// waits until some fault is in force.
+type half struct {
+	caller    func() *Node
+	direction Direction
+}
+
+func (p *Proxy) fault(h half) Fault {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if fault, ok := p.faults[f]; ok {
-		return fault
+	faults := maps.Clone(p.faults)
+	p.mu.Unlock()
+	if len(faults) == 0 {
+		return Fault{}
 	}
-	return p.faults[flow{nil, f.direction}]
+	return cmp.Or(faults[flow{h.caller(), h.direction}], faults[flow{nil, h.direction}])
 }
 
 func (p *Proxy) serve(client net.Conn) {
@@ -113,9 +123,9 @@ func (p *Proxy) serve(client net.Conn) {
 	ctx, cancel := context.WithCancel(p.links)
 	p.mu.Unlock()
 	defer cancel()
-	caller := p.identify(client)
-	go p.forward(ctx, cancel, flow{caller, Requests}, client, server)
-	go p.forward(ctx, cancel, flow{caller, Replies}, server, client)
+	caller := sync.OnceValue(func() *Node { return p.identify(client) })
+	go p.forward(ctx, cancel, half{caller, Requests}, client, server)
+	go p.forward(ctx, cancel, half{caller, Replies}, server, client)
 	<-ctx.Done()
 }
 
@@ -126,7 +136,7 @@ type chunk struct {
 	due   time.Time
 }
 
-func (p *Proxy) forward(ctx context.Context, done func(), f flow, from, to net.Conn) {
+func (p *Proxy) forward(ctx context.Context, done func(), f half, from, to net.Conn) {
 	defer done()
 	chunks := make(chan chunk, 64)
 	go p.read(ctx, f, from, chunks)
@@ -146,7 +156,7 @@ func (p *Proxy) forward(ctx context.Context, done func(), f flow, from, to net.C
 	}
 }
 
-func (p *Proxy) read(ctx context.Context, f flow, from net.Conn, chunks chan<- chunk) {
+func (p *Proxy) read(ctx context.Context, f half, from net.Conn, chunks chan<- chunk) {
 	defer close(chunks)
 	buffer := make([]byte, 64<<10)
 	for n := 1; n > 0; {
