@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -17,7 +18,10 @@ const (
 
 // budget bounds the memory of the requests being read and handled.
 // It has two lanes, so that a few huge requests cannot hold up the ordinary ones.
-type budget struct{ ordinary, huge lane }
+type budget struct {
+	ordinary, huge lane
+	decoding       sync.Mutex
+}
 
 type lane struct {
 	room          *semaphore.Weighted
@@ -62,10 +66,29 @@ func (b *budget) reserve(c *Conn, frameBytes int, admission Admission) error {
 			return err
 		}
 	}
-	c.reservation.bytes = cost
-	c.reservation.count.Add(1)
-	c.reservation.lane.Store(l)
+	c.reservation.hold(l, cost)
 	return nil
+}
+
+// raise makes a reservation cover a cost that decoding has revealed. It does not wait, since that memory is in use
+// already, and so it turns to the lane that Produce requests seldom fill.
+func (b *budget) raise(r *reservation, cost int64) bool {
+	if cost <= freeBytes || r.lane.Load() != nil && cost <= r.bytes {
+		return true
+	}
+	r.release()
+	cost = min(cost, b.huge.capacityBytes)
+	if !b.huge.room.TryAcquire(cost) {
+		return false
+	}
+	r.hold(&b.huge, cost)
+	return true
+}
+
+func (r *reservation) hold(l *lane, bytes int64) {
+	r.bytes = bytes
+	r.count.Add(1)
+	r.lane.Store(l)
 }
 
 func (r *reservation) release() {

@@ -241,7 +241,7 @@ func (c *Conn) serveRequest() error {
 	if err != nil {
 		return err
 	}
-	r := &Request{Header: Header{ClientID: c.clientID}, Body: frame, Bare: admission.Bare, conn: c}
+	r := &Request{Header: Header{ClientID: c.clientID}, Body: frame, Bare: admission.Bare, conn: c, streamed: admission.Streamed}
 	if !r.Bare {
 		if r.Body, err = r.parse(frame); err != nil {
 			return err

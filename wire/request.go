@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,7 +16,8 @@ type Request struct {
 	Bare     bool
 	Received time.Time
 
-	conn *Conn
+	conn     *Conn
+	streamed bool
 	// The connection's lock guards the rest.
 	next     *Request
 	answered bool
@@ -30,15 +30,6 @@ func (r *Request) Conn() *Conn { return r.conn }
 
 // Retain keeps the Body of a streamed request valid until release has run, once. Only Handle may call it.
 func (r *Request) Retain() (release func()) { return r.conn.frames.Retain() }
-
-// Decode reads the body into a message, whose byte slices then point into Body.
-func (r *Request) Decode(into kmsg.Request) error {
-	into.SetVersion(r.Version)
-	if err := into.ReadFrom(r.Body); err != nil {
-		return fmt.Errorf("malformed %s request of version %d: %w", r.Key.Name(), r.Version, err)
-	}
-	return nil
-}
 
 // Reply stages the answer and flushes the connection.
 func (r *Request) Reply(response kmsg.Response) {
