@@ -21,6 +21,8 @@ type call struct {
 	// image and rules are those of the moment when the request arrived.
 	image *metadata.Image
 	rules *auth.Rules
+	// overQuota marks a Fetch that gets no records.
+	overQuota bool
 }
 
 // decode returns false, having hung up, if the request is malformed.

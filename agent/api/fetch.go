@@ -35,6 +35,7 @@ func (c *call) fetch() {
 	list, full, err := c.fetches.begin(&req, c.image.Settings().MaxIncrementalFetchSessionCacheSlots > 0)
 	answer := fetchAnswer{version: req.Version, err: err, session: c.session, withAborted: req.IsolationLevel == readCommitted}
 	if err == nil {
+		c.holdToQuota(&req)
 		list = c.gather(&req, c.fetches, list)
 		answer.sessionID, answer.items = c.fetches.id, list
 		if !full {
@@ -49,6 +50,15 @@ func (c *call) fetch() {
 	c.req.StageParts(answer.encode()...)
 	c.conn.Flush()
 	c.fetches.end(list)
+}
+
+// holdToQuota keeps pauses short, and gives a client that should be pausing no records, even on a new connection.
+func (c *call) holdToQuota(req *kmsg.FetchRequest) {
+	allowance := c.quotas.Allowance(c.image, quota.Fetch, c.identity.User(), c.req.ClientID, c.req.Received)
+	req.MaxBytes, c.overQuota = min(req.MaxBytes, allowance), allowance == 0
+	if c.overQuota {
+		req.MaxWaitMillis = 0
+	}
 }
 
 // gather looks at the items until the fetch is satisfied or its time is up.
@@ -104,7 +114,7 @@ func (c *call) look(req *kmsg.FetchRequest, list []*fetchItem) (total fetchTotal
 		if item.found.unread {
 			item.found = fetchResult{fetchOffsets: noOffsets, preferred: -1}
 			item.found.diverging.Default()
-			item.found.err = c.read(req, item, room-total.bytes, total.bytes == 0)
+			item.found.err = c.read(req, item, room-total.bytes, total.bytes == 0 && !c.overQuota)
 		}
 		found := &item.found
 		total.bytes += found.records.Size

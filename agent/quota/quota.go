@@ -3,6 +3,7 @@ package quota
 
 import (
 	"maps"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,8 @@ const (
 type account struct {
 	kind           Kind
 	user, clientID string
+	// A new rate opens a new account, so that raising a quota ends the pauses at once.
+	bytesPerSecond float64
 }
 
 // Meter is safe for concurrent use, and its zero value is ready.
@@ -61,41 +64,55 @@ func (m *Meter) limitsOf(image *metadata.Image) *limits {
 	return l
 }
 
-// find takes the most specific quota, in Kafka's order.
-func (l *limits) find(kind Kind, user, clientID string) (a account, bytesPerSecond float64) {
+// find takes the most specific quota, in Kafka's order. Without one, the rate is zero.
+func (l *limits) find(kind Kind, user, clientID string) (a account) {
+	if len(l.byEntity) == 0 {
+		return a
+	}
 	choices := func(name string) [3]metadata.QuotaName {
 		return [3]metadata.QuotaName{{Set: true, Name: name}, {Set: true, Default: true}, {}}
 	}
 	for _, u := range choices(user) {
 		for _, c := range choices(clientID) {
 			if rate, ok := l.byEntity[metadata.QuotaEntity{User: u, ClientID: c}][string(kind)]; ok {
-				a.kind = kind
+				a.kind, a.bytesPerSecond = kind, rate
 				if u.Set {
 					a.user = user
 				}
 				if c.Set {
 					a.clientID = clientID
 				}
-				return a, rate
+				return a
 			}
 		}
 	}
-	return a, 0
+	return a
+}
+
+// Allowance is the most that a client should be sent at once, and zero while it must pause.
+func (m *Meter) Allowance(image *metadata.Image, kind Kind, user, clientID string, now time.Time) (bytes int32) {
+	a := m.limitsOf(image).find(kind, user, clientID)
+	switch {
+	case a.bytesPerSecond <= 0:
+		return math.MaxInt32
+	case m.charge(a, 0, now) > 0:
+		return 0
+	}
+	return int32(min(math.Ceil(a.bytesPerSecond*burst.Seconds()), math.MaxInt32))
 }
 
 // Charge records bytes and returns how long the client must now pause.
 func (m *Meter) Charge(image *metadata.Image, kind Kind, user, clientID string, bytes int, now time.Time) time.Duration {
-	l := m.limitsOf(image)
-	if len(l.byEntity) == 0 {
-		return 0
+	if a := m.limitsOf(image).find(kind, user, clientID); a.bytesPerSecond > 0 {
+		return m.charge(a, bytes, now)
 	}
-	a, bytesPerSecond := l.find(kind, user, clientID)
-	if bytesPerSecond <= 0 {
-		return 0
-	}
+	return 0
+}
+
+func (m *Meter) charge(a account, bytes int, now time.Time) time.Duration {
 	// Kafka takes a client id of 32 KiB, which must not be kept for each account.
 	a.clientID = string([]byte(a.clientID[:min(len(a.clientID), 255)]))
-	cost := time.Duration(min(float64(bytes)/bytesPerSecond, maxThrottle.Seconds()) * float64(time.Second))
+	cost := time.Duration(min(float64(bytes)/a.bytesPerSecond, maxThrottle.Seconds()) * float64(time.Second))
 
 	m.mu.Lock()
 	defer m.mu.Unlock()

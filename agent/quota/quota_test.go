@@ -52,3 +52,14 @@ func TestTheMostSpecificQuotaDecidesWhoShares(t *testing.T) {
 	m.Charge(image, Produce, "late", "", 1, start.Add(time.Hour))
 	require.Len(t, m.paidUntil, 1)
 }
+
+func TestAClientInDebtHasNoAllowanceUntilItsQuotaChanges(t *testing.T) {
+	at := func(rate float64) *metadata.Image {
+		return imageWith(t, map[metadata.QuotaEntity]float64{{User: named("app")}: rate})
+	}
+	var m Meter
+	require.EqualValues(t, 10_000, m.Allowance(at(1000), Produce, "app", "", start))
+	require.Equal(t, 90*time.Second, m.Charge(at(1000), Produce, "app", "", 100_000, start))
+	require.Zero(t, m.Allowance(at(1000), Produce, "app", "", start.Add(time.Minute)))
+	require.EqualValues(t, 20_000, m.Allowance(at(2000), Produce, "app", "", start.Add(time.Minute)))
+}
