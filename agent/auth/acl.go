@@ -57,6 +57,8 @@ func grantOf(acl *metadata.ACL) grant {
 type patterns struct {
 	literal, prefixed map[string]grant
 	prefixLengths     []int
+	// allowing holds the ACLs by what they allow, of which there are a dozen kinds.
+	allowing map[Operations][]*metadata.ACL
 }
 
 func (p *patterns) add(acl *metadata.ACL) {
@@ -68,6 +70,8 @@ func (p *patterns) add(acl *metadata.ACL) {
 		}
 	}
 	names[acl.ResourceName] = names[acl.ResourceName].with(grantOf(acl))
+	allowed := grantOf(acl).allow
+	p.allowing[allowed] = append(p.allowing[allowed], acl)
 }
 
 func (p *patterns) match(name string) grant {
@@ -102,7 +106,7 @@ func newIndex(acls iter.Seq[*metadata.ACL]) index {
 	for acl := range acls {
 		for _, s := range []subject{{acl.ResourceType, acl.Principal, canonicalHost(acl.Host)}, {kind: acl.ResourceType}} {
 			if x[s] == nil {
-				x[s] = &patterns{literal: map[string]grant{}, prefixed: map[string]grant{}}
+				x[s] = &patterns{literal: map[string]grant{}, prefixed: map[string]grant{}, allowing: map[Operations][]*metadata.ACL{}}
 			}
 			x[s].add(acl)
 		}

@@ -203,7 +203,7 @@ func FuzzNoTokenLogsInWithoutThePassword(f *testing.F) {
 	})
 }
 
-// writeCertificate stores a self-signed certificate with its key, as one PEM file with the given age.
+// writeCertificate stores a self-signed certificate with its key, as one PEM file with the given age, a BOM and CRLF.
 func writeCertificate(t *testing.T, path, name string, age time.Duration) tls.Certificate {
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
@@ -216,7 +216,8 @@ func writeCertificate(t *testing.T, path, name string, age time.Duration) tls.Ce
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	require.NoError(t, err)
 	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	require.NoError(t, os.WriteFile(path, text, 0o600))
+	asWindowsSavesIt := "\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n")
+	require.NoError(t, os.WriteFile(path, []byte(asWindowsSavesIt), 0o600))
 	require.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-age)))
 	pair, err := tls.X509KeyPair(text, text)
 	require.NoError(t, err)
@@ -257,4 +258,11 @@ func TestMutualTLSNamesTheClientAndFollowsItsFiles(t *testing.T) {
 	newServer, newClient := writeCertificate(t, serverFile, "broker", 0), writeCertificate(t, clientFile, "next", 0)
 	require.Equal(t, "refused", userOf(newServer, client))
 	require.Equal(t, "CN=next,O=Shop", userOf(newServer, newClient))
+}
+
+func TestANameThatNoCertificateCanHoldStopsTheStart(t *testing.T) {
+	for name, ok := range map[string]bool{"kafka.example.com": true, "*.example.com": true, "2001:db8::1": true, "kafka:9092": false, "bücher.example": false} {
+		_, err := NewPolicy(optionsFor(t, "DEFAULT", "0.0.0.0", "firn.tls.names="+name))
+		require.Equal(t, ok, err == nil, "%s: %v", name, err)
+	}
 }

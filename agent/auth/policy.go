@@ -81,6 +81,9 @@ func NewPolicy(o Options) (*Policy, error) {
 	}
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	p := &Policy{listeners: map[string]Listener{}, mechanisms: o.Local.SaslEnabledMechanisms, decoyKey: rand.Text()}
+	if o.Authority != nil {
+		p.decoyKey = o.Authority.Tokens()[0] // a real user's salt is also the same on every agent
+	}
 	secure := sync.OnceValues(o.serverTLS)
 	for _, address := range o.Listen {
 		l := Listener{Name: address.Name, Protocol: o.protocolOf(address.Name)}

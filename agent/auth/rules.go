@@ -2,6 +2,7 @@ package auth
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -87,7 +88,7 @@ func (r *Rules) Allowed(who Identity, kind kmsg.ACLResourceType, name string) Op
 }
 
 // AllowsSome reports whether a client may do op to at least one resource of a kind, whether or not that exists.
-// It looks only at the client's own ACLs.
+// It looks only at the ACLs that allow the client op.
 func (r *Rules) AllowsSome(who Identity, op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
 	// No resource has this name, so only wildcards and the absence of ACLs decide on it.
 	if r.Allowed(who, kind, "").Has(op) {
@@ -100,17 +101,18 @@ func (r *Rules) AllowsSome(who Identity, op kmsg.ACLOperation, kind kmsg.ACLReso
 		}
 		return denied
 	}
+	holds := func(acl *metadata.ACL) bool {
+		if acl.PatternType == kmsg.ACLResourcePatternTypePrefixed {
+			return !familyDenied(acl.ResourceName)
+		}
+		return r.Allowed(who, kind, acl.ResourceName).Has(op)
+	}
 	for _, p := range applying {
 		if p == nil {
 			continue
 		}
-		for name, g := range p.literal {
-			if g.allow.Has(op) && r.Allowed(who, kind, name).Has(op) {
-				return true
-			}
-		}
-		for prefix, g := range p.prefixed {
-			if g.allow.Has(op) && !familyDenied(prefix) {
+		for allowed, acls := range p.allowing {
+			if allowed.Has(op) && slices.ContainsFunc(acls, holds) {
 				return true
 			}
 		}

@@ -1,18 +1,22 @@
 package auth
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
 )
+
+var hostName = regexp.MustCompile(`^(\*\.)?[\w.-]{1,253}$`)
 
 // serverTLS is the configuration of every TLS listener, before withClientAuth.
 func (o *Options) serverTLS() (*tls.Config, error) {
@@ -56,6 +60,11 @@ func (o *Options) serverCertificate() (*tls.Config, error) {
 		if o.Authority == nil {
 			return nil, errNoSecret
 		}
+		for _, name := range o.Local.FirnTLSNames {
+			if net.ParseIP(name) == nil && !hostName.MatchString(name) {
+				return nil, fmt.Errorf("firn.tls.names: %.200q is no host name or IP address; write it without a port, as in kafka.example.com", name)
+			}
+		}
 		names := slices.Concat([]string{"localhost", "127.0.0.1", "::1"}, o.Local.FirnTLSNames)
 		for _, address := range o.Advertise {
 			names = append(names, address.Host)
@@ -64,9 +73,11 @@ func (o *Options) serverCertificate() (*tls.Config, error) {
 		return o.Authority.ServerTLS(slices.Compact(names)), nil
 	}
 	pair, err := watchFiles(o.Logger, func() (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
-		if err != nil {
-			return nil, fmt.Errorf("firn.tls.cert.file and firn.tls.key.file must name a PEM certificate and its key: %w", err)
+		chain, chainErr := readPEM(certFile)
+		key, keyErr := readPEM(keyFile)
+		pair, err := tls.X509KeyPair(chain, key)
+		if err := cmp.Or(chainErr, keyErr, err); err != nil {
+			return nil, fmt.Errorf("firn.tls.cert.file and firn.tls.key.file must name a PEM certificate and its key, without a passphrase: %w", err)
 		}
 		return &pair, nil
 	}, certFile, keyFile)
@@ -79,8 +90,14 @@ func (o *Options) serverCertificate() (*tls.Config, error) {
 	}, nil
 }
 
-func loadPool(file string) (*x509.CertPool, error) {
+// readPEM drops byte order marks, behind which a block would be skipped. Joined files have them in the middle too.
+func readPEM(file string) ([]byte, error) {
 	data, err := os.ReadFile(file)
+	return bytes.ReplaceAll(data, []byte("\ufeff"), nil), err
+}
+
+func loadPool(file string) (*x509.CertPool, error) {
+	data, err := readPEM(file)
 	if err != nil {
 		return nil, fmt.Errorf("firn.tls.client.ca.file: %w", err)
 	}
@@ -132,17 +149,4 @@ func (w *watched[T]) current() T {
 		}
 	}
 	return w.value
-}
-
-// CertificateUser is the subject of a verified client certificate, as RFC 2253 writes it, or Anonymous.
-func CertificateUser(state tls.ConnectionState) string {
-	var subject pkix.RDNSequence
-	if len(state.VerifiedChains) == 0 {
-		return Anonymous
-	}
-	// The parsed Subject would reorder the attributes.
-	if _, err := asn1.Unmarshal(state.VerifiedChains[0][0].RawSubject, &subject); err != nil || len(subject) == 0 {
-		return Anonymous
-	}
-	return subject.String()
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -43,9 +44,9 @@ func TestEveryFlagIsAVariableAndTheFlagWins(t *testing.T) {
 }
 
 func TestASecretReadsTheSameFromAVariableAndAFile(t *testing.T) {
-	const secret = "0f3b7c1d9e2a4856b0c7d3e1f9a24c68"
+	const secret = "0f3b7c1d9e2a4856\nb0c7d3e1f9a24c68"
 	path := filepath.Join(t.TempDir(), "secret")
-	require.NoError(t, os.WriteFile(path, []byte("\ufeff"+secret+"\r\n"), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(secret+"\n", "\n", "\r\n")), 0o600))
 	var fromVariable, fromFile bytes.Buffer
 	t.Setenv("FIRN_SECRET", secret)
 	require.NoError(t, execute(t.Context(), &fromVariable, "cluster", "ca"))
@@ -55,6 +56,9 @@ func TestASecretReadsTheSameFromAVariableAndAFile(t *testing.T) {
 	require.NoError(t, execute(t.Context(), &fromFile, "cluster", "ca"))
 	require.Contains(t, fromFile.String(), "BEGIN CERTIFICATE")
 	require.Equal(t, fromVariable.String(), fromFile.String())
+
+	require.NoError(t, os.WriteFile(path, []byte("\xff\xfe"+strings.Join(strings.Split(secret, ""), "\x00")), 0o600))
+	require.ErrorContains(t, execute(t.Context(), io.Discard, "cluster", "ca"), "UTF-16")
 }
 
 func TestBadFlagsNameTheFix(t *testing.T) {

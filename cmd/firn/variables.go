@@ -55,7 +55,7 @@ func splitVariable(flag *pflag.Flag, text string) []string {
 func readSecret(name string) (string, error) {
 	value, path := clean(os.Getenv(name)), clean(os.Getenv(name+"_FILE"))
 	if path == "" {
-		return value, nil
+		return withLF(value), nil
 	}
 	if value != "" {
 		return "", fmt.Errorf("both %s and %s_FILE are set: unset one", name, name)
@@ -67,8 +67,14 @@ func readSecret(name string) (string, error) {
 	if value = clean(string(content)); value == "" {
 		return "", fmt.Errorf("%s_FILE names the empty file %s: put the secret in it", name, path)
 	}
-	return value, nil
+	if strings.ContainsRune(value, 0) {
+		return "", fmt.Errorf("%s_FILE names %s, which is binary or UTF-16: save it as UTF-8 text", name, path)
+	}
+	return withLF(value), nil
 }
+
+// withLF keeps a secret of several lines, as `openssl rand -base64 64` prints, the same on every system.
+func withLF(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
 
 // readFleetSecrets returns the secret that signs and, during a rotation, the other one that is accepted.
 func readFleetSecrets() ([]string, error) {
