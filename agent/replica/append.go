@@ -14,7 +14,7 @@ import (
 )
 
 // copyBelowBytes is the size under which a batch is copied into each link. From there on sendfile is cheaper.
-const copyBelowBytes = 8 << 10
+const copyBelowBytes = 64 << 10
 
 // ErrUnverified refuses the first batch of a transaction. Take a Guard, ask the coordinator, and append again.
 var ErrUnverified = errors.New("the transaction is not known to include this partition")
