@@ -61,6 +61,7 @@ type Conn struct {
 	session   Session
 	clientID  string
 	unflushed bool
+	requests  int // those after the handshake, counted up to provenAfter
 
 	loggedIn, finishing atomic.Bool
 	mutedUntil          atomic.Pointer[time.Time]
@@ -192,6 +193,9 @@ func (c *Conn) serve(open func(*Conn) (Session, error)) {
 
 // report logs an ending that is not simply a client going away.
 func (c *Conn) report(err error) {
+	if c.server.ctx.Err() == nil {
+		resetOnClose(c.socket, false) // this ending is meant, and the last answers must arrive
+	}
 	ordinary := []error{io.EOF, net.ErrClosed, context.Canceled, syscall.ECONNRESET, syscall.EPIPE}
 	if err != nil && !slices.ContainsFunc(ordinary, func(e error) bool { return errors.Is(err, e) }) {
 		c.server.reportDrop(c.socket, "bad_request", err.Error())
@@ -247,6 +251,7 @@ func (c *Conn) serveRequest() error {
 			return err
 		}
 		c.clientID = r.ClientID
+		c.count(r.Key)
 	}
 	allowed := int32(maxUnanswered)
 	if !admission.Streamed {
@@ -262,6 +267,18 @@ func (c *Conn) serveRequest() error {
 	c.unflushed = admission.Streamed
 	c.session.Handle(r)
 	return nil
+}
+
+// count ends the time in which the agent's exit resets the connection. A client takes an orderly close before its first
+// answer for a wrong TLS or SASL setting, and gives up; after a reset it retries.
+func (c *Conn) count(key kmsg.Key) {
+	const provenAfter = 2
+	if c.requests == provenAfter || key == kmsg.ApiVersions || key == kmsg.SASLHandshake || key == kmsg.SASLAuthenticate {
+		return
+	}
+	if c.requests++; c.requests == provenAfter {
+		resetOnClose(c.socket, false)
+	}
 }
 
 // readFrame buffers no more than the start of a frame until the session and the memory budget have let it in.

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -92,6 +93,22 @@ func TestW4AnswersLeaveInRequestOrder(t *testing.T) {
 	for i, body := range []string{"one", "fails at once", "three", "metadata"} {
 		requireAnswer(t, c, i+1, body)
 	}
+}
+
+func TestExitResetsAConnectionThatHasOnlyJustBegun(t *testing.T) {
+	server, listener := serve(t, Limits{}, echo)
+	young, old := dial(t, listener), dial(t, listener)
+	send(t, young, requestFrame(kmsg.Produce, 1, "a"))
+	requireAnswer(t, young, 1, "a")
+	send(t, old, requestFrame(kmsg.Produce, 1, "a"), requestFrame(kmsg.Produce, 2, "b"))
+	requireAnswer(t, old, 1, "a")
+	requireAnswer(t, old, 2, "b")
+
+	server.Close()
+	_, err := young.Read(make([]byte, 1))
+	require.ErrorIs(t, err, syscall.ECONNRESET)
+	_, err = old.Read(make([]byte, 1))
+	require.ErrorIs(t, err, io.EOF)
 }
 
 func TestW5UnansweredProduceHoldsNothingUp(t *testing.T) {

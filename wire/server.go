@@ -101,6 +101,7 @@ func (s *Server) Serve(listener net.Listener, secure *tls.Config, open func(*Con
 }
 
 func (s *Server) start(socket net.Conn, open func(*Conn) (Session, error)) error {
+	resetOnClose(socket, true)
 	remote, _ := netip.ParseAddrPort(socket.RemoteAddr().String())
 	address, limits := remote.Addr().Unmap(), s.limits()
 	s.mu.Lock()

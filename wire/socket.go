@@ -29,6 +29,17 @@ func transport(c net.Conn) net.Conn {
 	return c
 }
 
+// resetOnClose chooses whether closing the connection, or the end of the process, resets it.
+func resetOnClose(c net.Conn, reset bool) {
+	if tcp, ok := transport(c).(*net.TCPConn); ok {
+		lingerSeconds := -1
+		if reset {
+			lingerSeconds = 0
+		}
+		_ = tcp.SetLinger(lingerSeconds) // fails only once the connection is closed
+	}
+}
+
 // peerClosed notices a closed connection without reading from it.
 func peerClosed(c net.Conn) (closed bool) {
 	if raw := rawSocket(transport(c)); raw != nil {
