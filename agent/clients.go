@@ -28,6 +28,7 @@ func (a *Agent) serveClients() error {
 		Metrics:      a.metrics,
 	})
 	a.onStop(server.Close)
+	a.serveConsole(server)
 	for _, s := range a.clientSockets {
 		go func() {
 			if err := server.Serve(s.listener, s.name); err != nil {

@@ -50,6 +50,7 @@ func (c *call) logRefusal(message string, args ...any) {
 // throttle charges bytes to the client's quota and pauses its connection if that is spent.
 // The result belongs in the answer's ThrottleMillis.
 func (c *call) throttle(kind quota.Kind, bytes int) int32 {
+	c.traffic.add(kind, bytes)
 	pause := c.quotas.Charge(c.Fleet.Image(), kind, c.identity.User(), c.req.ClientID, bytes, time.Now())
 	if pause > 0 {
 		c.conn.Throttle(pause)

@@ -57,6 +57,7 @@ type Server struct {
 	connections *wire.Server
 	routes      map[kmsg.Key]*route
 	quotas      quota.Meter
+	traffic     traffic
 
 	// refusalLog bounds the log lines that clients can cause.
 	refusalLog *rate.Limiter
@@ -77,6 +78,7 @@ func New(deps Deps) *Server {
 			Name: "firn_quota_throttled_seconds_total", Help: "Pauses that client quotas imposed.",
 		}, []string{"quota"}),
 	}
+	s.traffic.register(factory)
 	memoryBytes := deps.Fleet.Image().Settings().QueuedMaxRequestBytes
 	if memoryBytes <= 0 {
 		memoryBytes = math.MaxInt64
