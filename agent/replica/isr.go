@@ -43,7 +43,7 @@ func (p *Partition) park(b *Burst, o tier.Offsets, now time.Time) bool {
 	switch {
 	case p.state.Parked:
 		return false
-	case max(o.ManifestEnd, o.Start) >= o.End:
+	case o.ManifestEnd >= o.End:
 		p.request(request{kind: uploaded, log: position{end: o.End}}, now)
 	case o.Committed == o.End:
 		p.start(jobUpload, now)

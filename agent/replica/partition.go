@@ -5,6 +5,7 @@
 package replica
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -225,6 +226,12 @@ func (p *Partition) start(j job, now time.Time) {
 func (p *Partition) finished(b *Burst, j job, leaderEpoch int32, err error, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if end := p.log.Offsets().End; err == nil && j == jobRestore && end < p.state.Floor {
+		// Going on would give offsets that clients have seen to other records.
+		err = fmt.Errorf("the bucket holds the log up to offset %d, but held it up to %d; "+
+			"bring back its manifest, or accept the loss with: firn topic delete %s", end, p.state.Floor, p.id.Topic)
+		p.host.alarm(p, err)
+	}
 	p.jobs[j].end(err, now)
 	switch {
 	case err != nil && j == jobSync:

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -244,7 +245,7 @@ func TestFollowerKeepsWhatItHoldsAsCommitted(t *testing.T) {
 
 func TestDamagedLeaderStepsDownAndIsCopiedAnew(t *testing.T) {
 	w, a, _, _ := trio(t)
-	a.logs[0].damage = errFlippedBit
+	a.logs[0].damage, w.alarms = errors.New("a flipped bit"), new([]error)
 	a.process.partitions[0].keepTicking()
 	w.settle(3 * time.Second)
 	require.NotEqual(t, a.id, w.state(0).Leader)
@@ -268,6 +269,62 @@ func TestLogThatCameBackShorterDoesNotLead(t *testing.T) {
 	require.EqualValues(t, -1, w.state(0).Leader)
 	w.heal()
 	require.Len(t, w.truth[0], 4)
+}
+
+// park stops the fleet gracefully and resumes it with no agent running.
+func (w *world) park(t *testing.T) {
+	for _, n := range w.nodes {
+		w.decide(controller.Drain{Agent: n.id, AgentEpoch: n.process.self.Epoch})
+	}
+	w.settle(time.Second)
+	w.tickController()
+	require.Equal(t, 1, w.parks)
+}
+
+func (w *world) deleteBelow(offset int64) {
+	w.decide(controller.DeleteRecords{Partitions: []controller.LogStart{{TopicID: simTopicID, LeaderEpoch: w.state(0).LeaderEpoch, Offset: offset}}})
+	w.settle(moment)
+}
+
+func TestOffsetsGoOnAfterEveryRecordWasDeletedAndTheFleetParked(t *testing.T) {
+	w, _, _, _ := trio(t)
+	w.deleteBelow(3)
+	w.park(t)
+	w.heal()
+	require.Len(t, w.truth[0], 4)
+}
+
+func TestLeaderDoesNotServeFromABucketThatLostRecords(t *testing.T) {
+	w, a, _, _ := trio(t)
+	w.park(t)
+	whole := w.bucket[0]
+	w.bucket[0], w.alarms = whole[:1], new([]error)
+	w.boot(a)
+	w.tickController()
+	w.settle(time.Second)
+	require.ErrorIs(t, w.write(a.process, 0, false).err, kerr.NotLeaderForPartition)
+	require.ErrorContains(t, errors.Join(*w.alarms...), "bring back its manifest")
+	w.bucket[0] = whole
+	w.heal()
+}
+
+func TestUncleanElectionDoesNotApplyAnOldDeletionToNewRecords(t *testing.T) {
+	w, a, b, c := trio(t)
+	w.isolate(c)
+	w.fence(c.process)
+	w.settle(moment)
+	mustCommit(t, w, a)
+	w.deleteBelow(4)
+	for _, n := range []*node{a, b} {
+		w.kill(n)
+		w.fence(n.process)
+	}
+	w.revive(c)
+	w.revive(c)
+	w.settle(moment)
+	w.decide(controller.ElectLeaders{All: true, Unclean: true})
+	require.Equal(t, c.id, w.state(0).Leader)
+	require.EqualValues(t, 3, w.state(0).LogStart)
 }
 
 func FuzzMessage(f *testing.F) {

@@ -39,7 +39,7 @@ func (m *Manager) Flush(ctx context.Context) error {
 	var group errgroup.Group
 	group.SetLimit(jobWorkers[jobUpload])
 	for _, p := range m.partitions() {
-		if v, err := p.View(-1, false); err != nil || max(v.ManifestEnd, v.Start) >= v.Committed {
+		if v, err := p.View(-1, false); err != nil || v.ManifestEnd >= v.Committed {
 			continue
 		}
 		group.Go(func() error {

@@ -15,9 +15,8 @@ import (
 const simTopic = "events"
 
 var (
-	simTopicID    = [16]byte{1}
-	errUnknown    = errors.New("no answer")
-	errFlippedBit = errors.New("a flipped bit")
+	simTopicID = [16]byte{1}
+	errUnknown = errors.New("no answer")
 )
 
 // world is a fleet in memory: real partitions and the real controller, and nothing that happens by itself.
@@ -33,6 +32,8 @@ type world struct {
 	truth   map[int32][]entry // all that was ever committed
 	writes  int64
 	parks   int
+	// alarms, unless nil, collects what otherwise fails the run.
+	alarms *[]error
 	// syncLies and acksEarly plant bugs, to show that the checks can fail.
 	syncLies, acksEarly bool
 }
@@ -272,7 +273,8 @@ func (p *process) activate(partition *Partition)   { p.ticking = append(p.tickin
 func (p *process) suspect(int32, time.Time)        {}
 func (p *process) leading(*Partition, int32, bool) {}
 func (p *process) alarm(partition *Partition, err error) {
-	if errors.Is(err, errFlippedBit) {
+	if p.w.alarms != nil {
+		*p.w.alarms = append(*p.w.alarms, err)
 		return
 	}
 	fail("agent %d raised an alarm about %s: %v", p.self.ID, name(partition.id), err)
