@@ -127,6 +127,7 @@ func Open(options Options) (*Store, error) {
 	}
 	s.spawn(s.scanForever)
 	s.spawn(s.packForever)
+	s.spawn(func() { s.disk.EmptyTrash(s.ctx) })
 	return s, nil
 }
 

@@ -54,15 +54,19 @@ type Disk struct {
 	pool      *pool
 	logger    *slog.Logger
 	usedBytes atomic.Int64
+	trash     trash
 }
 
 // OpenDisk prepares dir. Its logs will keep at most maxOpenFiles unused files open between them.
 func OpenDisk(dir string, fs FS, maxOpenFiles int, logger *slog.Logger) (*Disk, error) {
-	trash := filepath.Join(dir, trashName)
-	if err := errors.Join(fs.Remove(trash), fs.Mkdir(trash), fs.SyncDir(filepath.Dir(dir))); err != nil {
+	trashDir := filepath.Join(dir, trashName)
+	if err := errors.Join(fs.Remove(trashDir), fs.Mkdir(trashDir), fs.SyncDir(filepath.Dir(dir))); err != nil {
 		return nil, fmt.Errorf("preparing the log folder: %w", err)
 	}
-	return &Disk{dir: dir, fs: fs, logger: logger, pool: &pool{fs: fs, maxOpen: maxOpenFiles, open: map[*handle]struct{}{}}}, nil
+	return &Disk{
+		dir: dir, fs: fs, logger: logger, trash: trash{filled: make(chan struct{}, 1)},
+		pool: &pool{fs: fs, maxOpen: maxOpenFiles, open: map[*handle]struct{}{}},
+	}, nil
 }
 
 // UsedBytes is the size of all open logs.
@@ -108,22 +112,6 @@ func (d *Disk) folder(id ID) (string, error) {
 		return "", fmt.Errorf("%q cannot name a partition's folder", id.String())
 	}
 	return filepath.Join(d.dir, id.String()), nil
-}
-
-// discard moves a folder away before deleting it, so that a crash leaves all of it or none.
-func (d *Disk) discard(dir string) error {
-	trash := filepath.Join(d.dir, trashName, rand.Text())
-	err := d.fs.Rename(dir, trash)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if err := d.fs.Remove(trash); err != nil {
-		d.logger.Warn("cannot delete a discarded log; the next start will", "folder", trash, "error", err)
-	}
-	return nil
 }
 
 // asideFolder makes a new folder for files that recovery cannot use but a person might.
