@@ -20,9 +20,9 @@ const (
 	reportMethod = "status.report"
 	// answerTime is how long an agent, or the controller, may take before it counts as silent.
 	answerTime = 5 * time.Second
-	// Each gathering holds every partition in memory, and each verification reads at full speed.
+	// Each gathering holds every partition in memory, and each verified partition is read at full speed.
 	maxGatherings    = 2
-	maxVerifications = 2
+	maxVerifications = 4
 )
 
 // Options are the parts of an agent that the service reads.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"firn/metadata/controller"
 	"firn/tier/cold"
 )
 
-// verifyCacheBytes is enough for the manifest pages of one partition, since the objects are read once.
+// verifyCacheBytes is enough for the manifest pages of a few partitions, since the objects are read once.
 const verifyCacheBytes = 16 << 20
 
 // Verified is the outcome of checking partitions against their manifests.
@@ -31,27 +33,41 @@ func (v *Verified) Add(other Verified) {
 // Verify reads every object of the partitions, wherever they are led, and skips those that no longer exist.
 // Its error means that the check could not be finished.
 func (s *Service) Verify(ctx context.Context, partitions []controller.TopicPartition) (total Verified, err error) {
-	if err := s.verifying.Acquire(ctx, 1); err != nil {
-		return total, err
-	}
-	defer s.verifying.Release(1)
 	// A store of its own reads the bucket rather than the consumers' cache, and evicts nothing from that.
 	store := cold.New(cold.Options{Bucket: s.Bucket, CacheBytes: verifyCacheBytes, Logger: s.Logger})
 	defer store.Close()
-	img := s.Member.Image()
-	for _, p := range partitions {
-		t := img.Topic(p.Topic)
-		if t.Partition(p.Index) == nil {
-			continue
-		}
-		checked, err := store.Partition(cold.ID{TopicID: t.ID, Index: p.Index}).Verify(ctx)
-		if err != nil {
-			return total, fmt.Errorf("cannot verify %s-%d: %w", p.Topic, p.Index, err)
-		}
-		total.Add(Verified{Partitions: 1, Objects: checked.Objects, SizeBytes: checked.SizeBytes})
-		for _, problem := range checked.Problems {
-			total.Problems = append(total.Problems, fmt.Sprintf("%s-%d: %v", p.Topic, p.Index, problem))
-		}
+	outcomes := make([]Verified, len(partitions))
+	checks, ctx := errgroup.WithContext(ctx)
+	checks.SetLimit(maxVerifications)
+	for i, p := range partitions {
+		checks.Go(func() (err error) {
+			outcomes[i], err = s.verifyPartition(ctx, store, p)
+			return err
+		})
 	}
-	return total, nil
+	err = checks.Wait()
+	for _, outcome := range outcomes {
+		total.Add(outcome)
+	}
+	return total, err
+}
+
+func (s *Service) verifyPartition(ctx context.Context, store *cold.Store, p controller.TopicPartition) (outcome Verified, err error) {
+	t := s.Member.Image().Topic(p.Topic)
+	if t.Partition(p.Index) == nil {
+		return outcome, nil
+	}
+	if err := s.verifying.Acquire(ctx, 1); err != nil {
+		return outcome, err
+	}
+	defer s.verifying.Release(1)
+	checked, err := store.Partition(cold.ID{TopicID: t.ID, Index: p.Index}).Verify(ctx)
+	if err != nil {
+		return outcome, fmt.Errorf("cannot verify %s-%d: %w", p.Topic, p.Index, err)
+	}
+	outcome = Verified{Partitions: 1, Objects: checked.Objects, SizeBytes: checked.SizeBytes}
+	for _, problem := range checked.Problems {
+		outcome.Problems = append(outcome.Problems, fmt.Sprintf("%s-%d: %v", p.Topic, p.Index, problem))
+	}
+	return outcome, nil
 }

@@ -3,10 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
+	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"firn/agent"
@@ -86,9 +85,12 @@ func parseDiskBudget(text string) (int64, error) {
 	if clean(text) == "" {
 		return 0, nil
 	}
-	size, err := humanize.ParseBytes(clean(text))
-	if err != nil || size < minDiskBudgetBytes || size > math.MaxInt64 {
+	size, err := parseSize(text)
+	if bytes, notNumber := strconv.ParseInt(clean(text), 10, 64); notNumber == nil {
+		size, err = bytes, nil
+	}
+	if err != nil || size < minDiskBudgetBytes {
 		return 0, fmt.Errorf("--disk-budget %q: give a size of at least 1MiB with its unit, such as 100GiB", text)
 	}
-	return int64(size), nil
+	return size, nil
 }

@@ -82,6 +82,7 @@ func (conn *connection) run(cmd *cobra.Command, p pace, run func(*client) error)
 	}
 	defer c.kafka.Close()
 	c.admin = kadm.NewClient(c.kafka)
+	c.admin.SetTimeoutMillis(agentTimeoutMs(c.ctx))
 	if !p.patient {
 		if err := c.connect(); err != nil {
 			return c.explainUnreachable(err)
@@ -124,14 +125,18 @@ func pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// agentTimeoutMs makes the agent give up first, so that its reason arrives. The most is about 12 days.
+func agentTimeoutMs(ctx context.Context) int32 {
+	const mostMs = math.MaxInt32 / 2
+	if deadline, ok := ctx.Deadline(); ok {
+		return int32(min(max(time.Until(deadline).Milliseconds()*9/10, 1), mostMs))
+	}
+	return mostMs
+}
+
 // ask sends Firn's own request to the first of the agents that answers.
 func ask(ctx context.Context, agents []*kgo.Broker, request status.Request) (response *status.Response, err error) {
-	// The limit is about 12 days, to which the client adds a margin of its own.
-	request.TimeoutMs = math.MaxInt32 / 2
-	if deadline, ok := ctx.Deadline(); ok {
-		// The agent gives up first, so that its reason arrives.
-		request.TimeoutMs = int32(min(max(time.Until(deadline).Milliseconds()*9/10, 1), int64(request.TimeoutMs)))
-	}
+	request.TimeoutMs = agentTimeoutMs(ctx)
 	for _, agent := range agents {
 		answer, failure := agent.Request(ctx, new(request))
 		if err = failure; err != nil {

@@ -139,9 +139,10 @@ func (d *devFleet) greet(out io.Writer, agents []*agent.Agent) {
   Data       %s
   Bucket     %s
 
-Point any Kafka client at it, for example:
+Point any Kafka client at it, or try, in another terminal:
 
-  echo hello | kcat -P -b %[5]s -t greetings && kcat -C -b %[5]s -t greetings -e
+  echo hello | firn produce greetings -b %[5]s
+  firn consume greetings --max 1 -b %[5]s
 
 Ctrl-C stops it and keeps the data.
 `, strings.Join(addresses, ","), agents[0].HTTPAddress(), d.shared.DataDir, d.shared.BucketURL, addresses[0])

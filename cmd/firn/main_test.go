@@ -67,6 +67,7 @@ func TestBadFlagsNameTheFix(t *testing.T) {
 		"choose 0 to":       {"dev", "--port", "70000"},
 		"firn agent --help": {"agent", "--buckett", "x"},
 		"with its unit":     {"agent", "--disk-budget", "100"},
+		"such as 100GiB":    {"agent", "--disk-budget", "1,5GiB"},
 		"above zero":        {"agent", "--drain-timeout", "0s"},
 		"use text or json":  {"agent", "--log-format", "xml"},
 		"holds no cluster":  {"cluster", "recover", "--bucket", "file://" + t.TempDir()},

@@ -68,6 +68,9 @@ With --input raw, all of the input becomes one record, byte for byte.`,
 		if err := p.produce(kafka, cmd.InOrStdin()); err != nil {
 			return p.incomplete(err)
 		}
+		if p.input.blankLines > 0 {
+			c.note("Skipped %d blank line(s).", p.input.blankLines)
+		}
 		if c.asJSON {
 			return c.show(map[string]any{"topic": args[0], "records": p.acknowledged.Load()}, nil)
 		}

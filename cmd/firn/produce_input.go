@@ -27,6 +27,7 @@ type recordInput struct {
 	tombstones             bool
 	headerPairs            []string
 	headers                []kgo.RecordHeader
+	blankLines             int
 }
 
 func (in *recordInput) register(flags *pflag.FlagSet) {
@@ -95,6 +96,7 @@ func (in *recordInput) read(source io.Reader, send func(*kgo.Record) bool) error
 func (in *recordInput) parse(line []byte) (*kgo.Record, error) {
 	switch {
 	case len(bytes.Trim(line, " \r")) == 0:
+		in.blankLines++
 		return nil, nil
 	case in.format == "json":
 		return recordFromJSON(line)
