@@ -17,6 +17,9 @@ func (c *call) describeUserSCRAMCredentials(req *kmsg.DescribeUserSCRAMCredentia
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
 	if !c.allowCluster(kmsg.ACLOperationDescribe) {
 		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(kerr.ClusterAuthorizationFailed)
+		for range req.Users {
+			resp.Results = append(resp.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{ErrorCode: resp.ErrorCode, ErrorMessage: resp.ErrorMessage})
+		}
 		return resp
 	}
 	if len(req.Users) == 0 {
