@@ -29,10 +29,13 @@ type testAgent struct {
 	node      *peer.Node
 	faulty    *buckettest.Faulty
 	authority *certs.Authority
+	wrapPeers func(Peers) Peers
+
+	hurriedRestart time.Duration
 }
 
 func newAgent(t *testing.T, b *buckettest.Faulty) *testAgent {
-	a := &testAgent{t: t, folder: t.TempDir(), address: "127.0.0.1:0", faulty: b}
+	a := &testAgent{t: t, folder: t.TempDir(), address: "127.0.0.1:0", faulty: b, wrapPeers: func(p Peers) Peers { return p }}
 	t.Cleanup(a.halt)
 	return a
 }
@@ -49,7 +52,7 @@ func (a *testAgent) open(ctx context.Context) error {
 	}
 	logger := slog.New(slog.NewTextHandler(a.t.Output(), &slog.HandlerOptions{Level: level})).With("agent", a.address)
 	a.node = peer.New(peer.Options{Listener: listener, Authority: a.authority})
-	a.Store, err = Open(ctx, Options{Dir: a.folder, Bucket: a.faulty, Peers: a.node, Logger: logger})
+	a.Store, err = Open(ctx, Options{Dir: a.folder, Bucket: a.faulty, Peers: a.wrapPeers(a.node), Logger: logger, restartWait: a.hurriedRestart})
 	if err != nil {
 		a.halt()
 	}

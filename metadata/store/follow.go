@@ -18,6 +18,9 @@ const (
 	retryDelay   = 25 * time.Millisecond
 	// quietWait is how long the KV may be out of reach before that is worth a warning.
 	quietWait = 5 * time.Second
+	// defaultRestartWait is far beyond any election, because a restart sets a slow one back.
+	defaultRestartWait = 30 * time.Second
+	maxStrain          = slowElectionLimit + quickElectionLimit
 	// maxRestartDoublings only keeps the shift from overflowing.
 	maxRestartDoublings = 20
 )
@@ -31,10 +34,14 @@ type follower struct {
 	restarts  int // of its own server, since lostSince
 	slowReads int // timeouts in a row
 	warnings  rate.Sometimes
+	// strain rises while the KV does not answer and falls while it does, so that patience outlasts one answer.
+	strain  time.Duration
+	notedAt time.Time
 }
 
 func (s *Store) follow() {
-	f := &follower{Store: s, turn: rand.IntN(1 << 16), warnings: rate.Sometimes{Interval: waitWarningInterval}}
+	f := &follower{Store: s, turn: rand.IntN(1 << 16), notedAt: time.Now(), warnings: rate.Sometimes{Interval: waitWarningInterval}}
+	defer allowForStrain(0)
 	for s.ctx.Err() == nil {
 		if err := s.startNeededHosts(); err != nil {
 			s.stop(err)
@@ -100,10 +107,11 @@ func (f *follower) readFeed(c *session) error {
 
 // timeout is short at first, for a quick failover, and grows with an outage, which may be only a slow link.
 func (f *follower) timeout() time.Duration {
-	if f.lostSince.IsZero() {
-		return requestTimeout
+	strain := f.strain
+	if !f.lostSince.IsZero() {
+		strain = max(strain, time.Since(f.lostSince))
 	}
-	return min(requestTimeout+time.Since(f.lostSince)/4, longTimeout)
+	return min(requestTimeout+strain/4, longTimeout)
 }
 
 // patiently gives an operation twice as long after each timeout, so that a slow link or a huge entry still gets through.
@@ -254,9 +262,22 @@ func (s *Store) apply(g generation, e *entry) (err error) {
 	return nil
 }
 
+// noteStrain accounts for the time since it was last called.
+func (f *follower) noteStrain(wasLost bool) {
+	elapsed, before := time.Since(f.notedAt), f.strain
+	if !wasLost {
+		elapsed = -elapsed
+	}
+	f.strain, f.notedAt = min(max(f.strain+elapsed, 0), maxStrain), time.Now()
+	if before+f.strain > 0 {
+		allowForStrain(f.strain)
+	}
+}
+
 func (f *follower) noteSuccess() {
 	f.lastLeader.Store(new(time.Now()))
 	f.metrics.waiting.Set(0)
+	f.noteStrain(!f.lostSince.IsZero())
 	if !f.lostSince.IsZero() && time.Since(f.lostSince) > quietWait {
 		f.logger.Info("the metadata voters answer again")
 	}
@@ -267,6 +288,7 @@ func (f *follower) noteFailure(err error) {
 	if errors.Is(err, errUnreadable) {
 		f.stop(err)
 	}
+	f.noteStrain(!f.lostSince.IsZero())
 	if f.lostSince.IsZero() {
 		f.lostSince = time.Now()
 	}
@@ -280,8 +302,8 @@ func (f *follower) noteFailure(err error) {
 				"voters", addressesOf(f.Voters()), "command", recoverCommand(f.bucket), "error", err)
 		})
 	}
-	// NATS can stay leaderless with a majority up. A restart dials every route afresh, and is as safe as any other.
-	if lost > quietWait<<min(f.restarts, maxRestartDoublings) {
+	// A last resort against whatever else may wedge NATS. Such a restart is as safe as any other.
+	if lost > f.restartWait<<min(f.restarts, maxRestartDoublings) {
 		f.restarts++
 		f.dropClusteredHost()
 	}

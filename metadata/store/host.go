@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -71,39 +70,9 @@ func (s *Store) startHost(g generation, dir string) (_ *host, err error) {
 	}
 	s.peers.Handle(clientService(g, s.storeID), func(conn net.Conn) { splice(h.ctx, conn, h.server.InProcessConn) })
 	if address := h.server.ClusterAddr(); address != nil {
-		s.peers.Handle(routeService(g, s.storeID), func(conn net.Conn) {
-			splice(h.ctx, conn, func() (net.Conn, error) { return new(net.Dialer).DialContext(h.ctx, "tcp", address.String()) })
-		})
+		s.peers.Handle(routeService(g, s.storeID), func(link net.Conn) { acceptRoute(h.ctx, link, address) })
 	}
 	return h, nil
-}
-
-// configureCluster routes to each other voter through a loopback port of its own, since NATS lets nobody dial for it.
-func (s *Store) configureCluster(ctx context.Context, options *server.Options, g generation) error {
-	tokens := s.peers.Tokens()
-	options.DontListen, options.Host, options.Port = false, loopback, server.RANDOM_PORT // routes need a client port
-	options.CustomRouterAuthentication = tokenCheck(tokens)
-	options.Cluster = server.ClusterOpts{
-		Name: g.ID, Host: loopback, Port: server.RANDOM_PORT, Advertise: undialable, NoAdvertise: true,
-		Username: natsUser, Password: tokens[0], AuthTimeout: 10,
-		PoolSize: -1, PingInterval: time.Second, MaxPingsOut: 5,
-		Compression: server.CompressionOpts{Mode: server.CompressionOff},
-	}
-	for _, voter := range g.Voters {
-		if voter.StoreID == s.storeID {
-			continue
-		}
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback+":0")
-		if err != nil {
-			return err
-		}
-		context.AfterFunc(ctx, func() { _ = listener.Close() })
-		go forward(ctx, listener, func() (net.Conn, error) {
-			return s.dialVoter(ctx, voter, routeService(g, voter.StoreID))
-		})
-		options.Routes = append(options.Routes, &url.URL{Scheme: "nats-route", Host: listener.Addr().String(), User: url.UserPassword(natsUser, tokens[0])})
-	}
-	return nil
 }
 
 func (s *Store) stopHost(h *host) {
@@ -114,17 +83,6 @@ func (s *Store) stopHost(h *host) {
 		h.server.WaitForShutdown()
 	}
 	h.cancel()
-}
-
-func forward(ctx context.Context, listener net.Listener, dial func() (net.Conn, error)) {
-	for ctx.Err() == nil {
-		conn, err := listener.Accept()
-		if err != nil {
-			pause(ctx, retryDelay, nil)
-			continue
-		}
-		go splice(ctx, conn, dial)
-	}
 }
 
 // splice joins a connection to a new one until either ends.

@@ -193,7 +193,7 @@ func (op *opener) start(l local) *Store {
 		dir: op.Dir, bucket: op.Bucket, peers: op.Peers, logger: op.Logger, metrics: op.metrics, storeID: l.StoreID,
 		writing: make(chan struct{}, 1), catchUp: make(wakeup, 1), pollBucket: make(wakeup, 1), askPeers: make(wakeup, 1),
 		local: l, saved: true, changed: make(chan struct{}), heard: map[string]string{},
-		hosts: hosts{running: map[string]*host{}},
+		hosts: hosts{running: map[string]*host{}}, restartWait: cmp.Or(op.restartWait, defaultRestartWait),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.metrics.describe(l)

@@ -43,6 +43,8 @@ type Options struct {
 	Peers   Peers
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
+
+	restartWait time.Duration
 }
 
 // Store is one agent's part in the KV: always a follower, and sometimes a voter.
@@ -53,6 +55,8 @@ type Store struct {
 	logger  *slog.Logger
 	metrics *metrics
 	storeID string
+
+	restartWait time.Duration
 
 	ctx     context.Context // ends, with the cause, on Close or on a fatal error
 	stop    context.CancelCauseFunc

@@ -129,7 +129,12 @@ func TestWritesGoOnAfterTheLossOfAnyVoter(t *testing.T) {
 
 func TestVotersWhoseRoutesStayDownRestartTheirServers(t *testing.T) {
 	t.Parallel()
-	_, agents := startFleet(t, 3)
+	b := buckettest.New(t)
+	agents := []*testAgent{newAgent(t, b), newAgent(t, b), newAgent(t, b)}
+	for _, a := range agents {
+		a.hurriedRestart = quietWait
+	}
+	start(t, agents...)
 	agents[0].elect(votersOf(agents...))
 	agents[0].mark(1)
 	sees(t, 1, agents...)

@@ -38,6 +38,21 @@ var routeConnectDelay time.Duration
 //go:linkname routeReconnectDelay github.com/nats-io/nats-server/v2/server.routeReconnectDelay
 var routeReconnectDelay time.Duration
 
+const (
+	quickElectionLimit = time.Second
+	slowElectionLimit  = 6 * time.Second
+)
+
+// allowForStrain gives elections longer as an outage goes on. A candidate starts again when its timeout ends, so with
+// a fixed limit no election ever finishes while a slow disk, link or machine makes a vote take longer than that.
+//
+// NATS reads the limit without a lock. It is one word, and any of its values is right.
+//
+//go:norace
+func allowForStrain(strain time.Duration) {
+	maxElectionTimeout = min(max(strain-quickElectionLimit, quickElectionLimit), slowElectionLimit)
+}
+
 // shortenTimings checks each default first, because a variable renamed upstream still links, and reads 0.
 var shortenTimings = sync.OnceValue(func() error {
 	const ms = time.Millisecond
@@ -48,7 +63,7 @@ var shortenTimings = sync.OnceValue(func() error {
 	}{
 		{"hbInterval", &hbInterval, 1000 * ms, 100 * ms},
 		{"minElectionTimeout", &minElectionTimeout, 4000 * ms, 500 * ms},
-		{"maxElectionTimeout", &maxElectionTimeout, 9000 * ms, 1000 * ms},
+		{"maxElectionTimeout", &maxElectionTimeout, 9000 * ms, quickElectionLimit},
 		{"minCampaignTimeout", &minCampaignTimeout, 100 * ms, 50 * ms},
 		{"maxCampaignTimeout", &maxCampaignTimeout, 800 * ms, 250 * ms},
 		{"lostQuorumInterval", &lostQuorumInterval, 10000 * ms, 3000 * ms},
