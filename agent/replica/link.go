@@ -91,7 +91,7 @@ func (m *Manager) ready(p *Partition, to int32, ln lane) bool {
 		return false
 	}
 	sender := l.sender.Load()
-	return sender != nil && sender.Backlog() < maxBacklogBytes
+	return sender != nil && sender.Backlog() < maxBacklogBytes && (ln == liveLane || m.throttle.allows(p, to, time.Now()))
 }
 
 // send may find the link gone since ready. The partition then hears of it by linkLost.
@@ -99,6 +99,9 @@ func (m *Manager) send(b *Burst, p *Partition, to int32, ln lane, msg *message) 
 	if l := m.links.get(keyOf(p, to, ln)); l != nil {
 		if sender := l.sender.Load(); sender != nil {
 			m.metrics.sentBytes[ln].Add(float64(msg.payloadBytes()))
+			if ln == catchUpLane {
+				m.throttle.charge(p, to, msg.payloadBytes(), time.Now())
+			}
 			sender.Queue(wire.Part{Bytes: msg.appendHeader(b.header[:0])}, msg.payload)
 			b.flushLater(sender)
 			return

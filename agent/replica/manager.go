@@ -54,6 +54,7 @@ type Manager struct {
 	topics map[[16]byte][]*Partition // nil for a partition that is not here
 
 	links    links
+	throttle throttle
 	jobs     jobs
 	requests requests
 	ticker   ticker
@@ -145,6 +146,7 @@ func (m *Manager) apply(image *metadata.Image) {
 		return
 	}
 	previous := m.current.Swap(image)
+	m.throttle.configure(image, m.self.ID)
 	changed, deleted := image.ChangedTopics(previous)
 	// Partitions rest while a follower is fenced, so news of agents concerns all of them.
 	everything := previous.Cluster.Parking != image.Cluster.Parking || previous.Settings() != image.Settings() ||

@@ -77,7 +77,8 @@ func (p *Partition) tend(b *Burst, f *follower, now time.Time) bool {
 		f.markedAt = now
 		return false
 	}
-	if f.phase != unknown && now.Sub(f.markedAt) > suspectAfter {
+	throttled := f.phase == catchingUp && f.matched == f.sent.end // it owes no answer
+	if f.phase != unknown && !throttled && now.Sub(f.markedAt) > suspectAfter {
 		p.host.suspect(f.id, now)
 	}
 	idle := f.phase == streaming && f.matched == o.End

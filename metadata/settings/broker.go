@@ -12,6 +12,10 @@ type Broker struct {
 	ReplicaSelectorClass      string `key:"replica.selector.class" in:"org.apache.kafka.common.replica.RackAwareReplicaSelector"`
 	AutoLeaderRebalanceEnable bool   `key:"auto.leader.rebalance.enable" default:"true"`
 
+	// The throttles are in bytes a second. Layers.Agent gives one agent's.
+	LeaderReplicationThrottledRate   int64 `key:"leader.replication.throttled.rate" default:"MAX" min:"1" agent:"true"`
+	FollowerReplicationThrottledRate int64 `key:"follower.replication.throttled.rate" default:"MAX" min:"1" agent:"true"`
+
 	FetchMaxBytes                        int   `key:"fetch.max.bytes" default:"57671680" min:"1024"`
 	MaxIncrementalFetchSessionCacheSlots int   `key:"max.incremental.fetch.session.cache.slots" default:"1000" min:"0"`
 	MaxRequestPartitionSizeLimit         int   `key:"max.request.partition.size.limit" default:"2000" min:"1"`

@@ -26,6 +26,7 @@ type definition struct {
 	pattern  *regexp.Regexp
 	idle     string
 	static   bool
+	perAgent bool
 	// from lists the broker settings that give a topic config its default, strongest first.
 	from []*definition
 	// unitMs is set on a broker setting in minutes or hours whose topic config is in milliseconds.
@@ -87,6 +88,7 @@ var kinds = map[reflect.Kind]kmsg.ConfigType{
 //	in, match the words allowed, or their pattern, for a string or each item of a list
 //	from      the broker settings that give a topic config its default
 //	static    true if it cannot change at run time
+//	agent     true if it may also be set for one agent
 //	idle      why it changes nothing
 func define(field reflect.StructField) *definition {
 	tag := field.Tag
@@ -94,6 +96,7 @@ func define(field reflect.StructField) *definition {
 		key: tag.Get("key"), kind: kinds[field.Type.Kind()], field: field.Index[0],
 		min: bound(tag.Get("min"), -1), max: bound(tag.Get("max"), 1),
 		allowed: SplitList(tag.Get("in")), idle: tag.Get("idle"), static: tag.Get("static") == "true",
+		perAgent: tag.Get("agent") == "true",
 	}
 	if tag.Get("bits") == "32" {
 		d.kind = kmsg.ConfigTypeInt

@@ -14,7 +14,7 @@ var idleFamilies = []family{
 		"there are no thread pools or request queues to size"},
 	{"socket.send.buffer.bytes socket.receive.buffer.bytes socket.listen.backlog.size", "the kernel sizes socket buffers"},
 	{"replica.fetch.* replica.socket.* replica.high.watermark.checkpoint.interval.ms", "leaders push to followers, which do not fetch"},
-	{"*.replication.throttled.rate replica.alter.log.dirs.io.max.bytes.per.second", "a new replica copies only the tail, so there is little to throttle"},
+	{"replica.alter.log.dirs.io.max.bytes.per.second", "an agent has one data folder"},
 	{"log.retention.check.interval.ms log.flush.*.checkpoint.interval.ms log.initial.task.delay.ms log.cleaner.backoff.ms log.cleaner.threads log.cleaner.io.* log.cleaner.dedupe.buffer.size log.cleaner.enable",
 		"one paced scan drives rolls, retention and compaction"},
 	{"remote.log.* remote.fetch.max.wait.ms", "every topic is tiered, into the bucket that --bucket names"},

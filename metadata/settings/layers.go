@@ -41,6 +41,15 @@ type Entry struct {
 // Broker resolves the fleet-wide settings.
 func (l Layers) Broker() *Broker { return resolve[Broker](brokerFields, l.brokerSynonyms) }
 
+// Agent resolves the settings with those made for one agent on top.
+func (l Layers) Agent(agent int32) *Broker {
+	dynamic := map[string]string{}
+	maps.Copy(dynamic, l.Dynamic)
+	maps.Copy(dynamic, l.OfAgent(agent))
+	l.Dynamic = dynamic
+	return l.Broker()
+}
+
 // Topic resolves the configs of a topic on which the given keys are set.
 func (l Layers) Topic(configs map[string]string) *Topic {
 	t := resolve[Topic](topicFields, func(d *definition) []Synonym { return l.topicSynonyms(d, configs) })
@@ -168,7 +177,7 @@ func (l Layers) DescribeBroker(agent int32) (entries []Entry) {
 }
 
 // AgentKey is the key, in the dynamic layer, of a setting for one agent.
-// Agents are identical, so only idle settings may be set this way, such as the throttles of kafka-reassign-partitions.
+// Agents are identical, so only the throttles of kafka-reassign-partitions, and idle settings, may be set this way.
 func AgentKey(agent int32, key string) string { return fmt.Sprintf("%d/%s", agent, key) }
 
 // OfAgent gives the settings that were made for one agent.

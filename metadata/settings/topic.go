@@ -36,21 +36,23 @@ type Topic struct {
 	MinInsyncReplicas           int  `key:"min.insync.replicas" from:"min.insync.replicas" min:"1"`
 	UncleanLeaderElectionEnable bool `key:"unclean.leader.election.enable" from:"unclean.leader.election.enable" default:"false"`
 
+	// Each item is PARTITION:AGENT, or * for all.
+	LeaderThrottledReplicas   []string `key:"leader.replication.throttled.replicas" default:"" match:"^(\\*|\\d+:\\d+)$"`
+	FollowerThrottledReplicas []string `key:"follower.replication.throttled.replicas" default:"" match:"^(\\*|\\d+:\\d+)$"`
+
 	// These follow from CleanupPolicy, MessageTimestampType and FirnBucketCompression.
 	Delete, Compact, LogAppendTime, CompressInBucket bool
 }
 
 // idleTopic lists the topic configs that are stored and described but change nothing, each with the reason.
 type idleTopic struct {
-	_ int      `key:"segment.index.bytes" from:"log.index.size.max.bytes" default:"10485760" min:"4" idle:"indexes grow as needed and never force a roll"`
-	_ bool     `key:"preallocate" from:"log.preallocate" default:"false" idle:"segments are never preallocated"`
-	_ int64    `key:"file.delete.delay.ms" from:"log.segment.delete.delay.ms" default:"60000" min:"0" idle:"a file stays readable until its last reader is done"`
-	_ []string `key:"leader.replication.throttled.replicas" default:"" match:"^(\\*|\\d+:\\d+)$" idle:"a new replica copies only the tail, so there is little to throttle"`
-	_ []string `key:"follower.replication.throttled.replicas" default:"" match:"^(\\*|\\d+:\\d+)$" idle:"a new replica copies only the tail, so there is little to throttle"`
-	_ bool     `key:"remote.storage.enable" default:"false" idle:"every topic is tiered"`
-	_ bool     `key:"remote.log.copy.disable" default:"false" idle:"every topic is tiered"`
-	_ bool     `key:"remote.log.delete.on.disable" default:"false" idle:"every topic is tiered"`
-	_ int64    `key:"remote.copy.lag.ms" from:"log.remote.copy.lag.ms" default:"0" min:"-1" idle:"a segment is uploaded as soon as it rolls"`
-	_ int64    `key:"remote.copy.lag.bytes" from:"log.remote.copy.lag.bytes" default:"-1" min:"-1" idle:"a segment is uploaded as soon as it rolls"`
-	_ bool     `key:"errors.deadletterqueue.group.enable" default:"false" idle:"there are no share groups"`
+	_ int   `key:"segment.index.bytes" from:"log.index.size.max.bytes" default:"10485760" min:"4" idle:"indexes grow as needed and never force a roll"`
+	_ bool  `key:"preallocate" from:"log.preallocate" default:"false" idle:"segments are never preallocated"`
+	_ int64 `key:"file.delete.delay.ms" from:"log.segment.delete.delay.ms" default:"60000" min:"0" idle:"a file stays readable until its last reader is done"`
+	_ bool  `key:"remote.storage.enable" default:"false" idle:"every topic is tiered"`
+	_ bool  `key:"remote.log.copy.disable" default:"false" idle:"every topic is tiered"`
+	_ bool  `key:"remote.log.delete.on.disable" default:"false" idle:"every topic is tiered"`
+	_ int64 `key:"remote.copy.lag.ms" from:"log.remote.copy.lag.ms" default:"0" min:"-1" idle:"a segment is uploaded as soon as it rolls"`
+	_ int64 `key:"remote.copy.lag.bytes" from:"log.remote.copy.lag.bytes" default:"-1" min:"-1" idle:"a segment is uploaded as soon as it rolls"`
+	_ bool  `key:"errors.deadletterqueue.group.enable" default:"false" idle:"there are no share groups"`
 }

@@ -107,7 +107,7 @@ func dynamicDefinition(key string) (*definition, error) {
 		return nil, err
 	case d.static:
 		return nil, kafkaerr.New(kerr.InvalidRequest, "Cannot update %s dynamically: restart the agents with --set %[1]s=VALUE", name)
-	case ofAgent && d.idle == "":
+	case ofAgent && !d.perAgent && d.idle == "":
 		return nil, kafkaerr.New(kerr.InvalidRequest, "%s is the same on every agent: set it with --entity-default", name)
 	}
 	return d, nil
