@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// quietTime without a record makes a consumer look at why.
-	quietTime = time.Second
+	// quietTime without a record makes a consumer look at why. Its first fetch, which may open
+	// thousands of partitions, gets longer, since looking repeats that work.
+	quietTime, firstQuietTime = time.Second, 10 * time.Second
 	// partitionRefresh is how soon a consumer notices new partitions.
 	partitionRefresh = 15 * time.Second
 )
@@ -135,7 +136,7 @@ func (co *consumer) finished() bool {
 func (co *consumer) consume(kafka *kgo.Client) error {
 	out := bufio.NewWriterSize(co.out, 64<<10)
 	write := co.recordWriter(out)
-	for heard := time.Now(); !co.finished(); {
+	for heard, patience := time.Now(), firstQuietTime; !co.finished(); {
 		ctx, cancel := context.WithTimeout(co.ctx, quietTime)
 		fetches := kafka.PollFetches(ctx)
 		cancel()
@@ -154,8 +155,8 @@ func (co *consumer) consume(kafka *kgo.Client) error {
 		if err := co.fetchFailure(fetches); err != nil {
 			return aboutTopic(co.topic.Topic, err)
 		}
-		if len(taken) > 0 || co.toEnd && time.Since(heard) >= quietTime && co.skipGaps() {
-			heard = time.Now()
+		if len(taken) > 0 || co.toEnd && time.Since(heard) >= min(patience, cmp.Or(co.timeout, patience)) && co.skipGaps() {
+			heard, patience = time.Now(), quietTime
 		}
 		if co.toEnd && co.timeout > 0 && time.Since(heard) > co.timeout {
 			return fmt.Errorf("%d partition(s) gave nothing for %v: %w", len(co.remaining), co.timeout, context.DeadlineExceeded)
