@@ -14,7 +14,8 @@ func (p *Policy) TakesPasswords() bool {
 
 // BrowserTLS has the certificate of the Kafka listeners, and is nil if none uses TLS.
 // Where those take client certificates it asks for one, but lets a browser without one go on to give a password.
-func (p *Policy) BrowserTLS() (config *tls.Config) {
+func (p *Policy) BrowserTLS() *tls.Config {
+	var config *tls.Config
 	for _, l := range p.listeners {
 		if l.TLS != nil && (config == nil || l.Protocol == SSL) {
 			config = l.TLS

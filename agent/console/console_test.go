@@ -1,14 +1,20 @@
 package console_test
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
 	"fmt"
 	"html"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -156,6 +162,20 @@ func TestEveryAgentShowsTheWholeFleet(t *testing.T) {
 		require.Less(t, len(page), 10_000)
 	})
 
+	t.Run("the newest records are found across what compaction removed", func(t *testing.T) {
+		createTopic(t, client, "sparse", 1, 3, map[string]*string{"cleanup.policy": new("compact"), "min.cleanable.dirty.ratio": new("0")})
+		records := numbered("sparse", 0, 500)
+		for n, record := range records {
+			record.Key = fmt.Append(nil, min(n, 30))
+		}
+		produce(t, client, records...)
+		for _, a := range f.Agents {
+			require.NoError(t, a.Replicas().Flush(t.Context()))
+		}
+		page := first(t).shows("/records?topic=sparse", "#6#", "#499#")
+		requireNumbers(t, strings.Replace(page, "#499#", "", 1), 6, 30)
+	})
+
 	t.Run("lag", func(t *testing.T) {
 		b := first(t)
 		for _, other := range browsers {
@@ -188,15 +208,42 @@ func TestEveryAgentShowsTheWholeFleet(t *testing.T) {
 	})
 }
 
-func TestUsersSeeWhatTheirACLsAllow(t *testing.T) {
-	const secret = "console-test-secret-0123456789abcdefghijklmnop"
-	f := agenttest.Start(t, agenttest.Options{Settings: fewInternalPartitions, Configure: func(_ int, c *agent.Config) {
-		c.Secrets, c.AdminPassword = []string{secret}, "admin-password"
-	}})
+const secret = "console-test-secret-0123456789abcdefghijklmnop"
+
+func trustInFleet(t *testing.T) *tls.Config {
 	authority, err := certs.New(secret)
 	require.NoError(t, err)
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	trust.RootCAs.AppendCertsFromPEM(authority.PEM())
+	return trust
+}
+
+func TestAClientCertificateLogsIn(t *testing.T) {
+	public, key, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "ops"}, NotBefore: epoch, NotAfter: epoch.Add(24 * time.Hour)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "clients.pem")
+	require.NoError(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600))
+	f := agenttest.Start(t, agenttest.Options{
+		Settings:  []string{"ssl.client.auth=required", "firn.tls.client.ca.file=" + file, "super.users=User:CN=ops"},
+		Configure: func(_ int, c *agent.Config) { c.Secrets = []string{secret} },
+	})
+	with := func(shown ...tls.Certificate) browser {
+		config := trustInFleet(t)
+		config.Certificates = shown
+		return browser{t, "https://" + f.Agents[0].HTTPAddress(), &http.Client{Transport: &http.Transport{TLSClientConfig: config}}}
+	}
+	with(tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}).shows("/", "CN=ops", "Agents serving")
+	with().sees(http.StatusForbidden, "/", "client certificate")
+}
+
+func TestUsersSeeWhatTheirACLsAllow(t *testing.T) {
+	f := agenttest.Start(t, agenttest.Options{Settings: fewInternalPartitions, Configure: func(_ int, c *agent.Config) {
+		c.Secrets, c.AdminPassword = []string{secret}, "admin-password"
+	}})
+	trust := trustInFleet(t)
 	client := f.Client(kgo.DialTLSConfig(trust), kgo.SASL(plain.Auth{User: "admin", Pass: "admin-password"}.AsMechanism()))
 	admin := kadm.NewClient(client)
 	for _, topic := range []string{"readable", "listed", "hidden"} {
@@ -205,7 +252,7 @@ func TestUsersSeeWhatTheirACLsAllow(t *testing.T) {
 		commit(t, client, "shared", topic, 1)
 	}
 	commit(t, client, "private", "readable", 1)
-	_, err = admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "app", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "app-password"}})
+	_, err := admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "app", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "app-password"}})
 	require.NoError(t, err)
 	for _, acl := range []*kadm.ACLBuilder{
 		kadm.NewACLs().Topics("readable").Operations(kadm.OpRead),
