@@ -113,7 +113,6 @@ func TestConsoleInABrowser(t *testing.T) {
 		b.sees(`"item":"sku-`, "source: web")
 		b.click("Oldest")
 		b.until("document.querySelector('.record td').innerText === '0'")
-		b.act("css selector", "input[name=from]", "clear", object{})
 		b.enter("from", "7")
 		b.until("document.querySelector('.record td').innerText === '7'")
 		b.shoot("records")
