@@ -9,7 +9,6 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-work=${WORK_DIR:-$root/firn-data/terraform}
 terraform=${TERRAFORM:-terraform}
 if [[ $# -lt 2 || ! $1 =~ ^(bucket|example)$ ]]; then
   echo "usage: $0 bucket|example COMMAND..." >&2
@@ -24,7 +23,9 @@ export AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null CHECKPOIN
 export TF_VAR_bucket=${TF_VAR_bucket:-firn-local} TF_VAR_binary=${TF_VAR_binary:-$root/bin/firn}
 export TF_VAR_require_tls=false TF_VAR_architecture=${TF_VAR_architecture:-$(go env GOARCH)}
 
+work=${WORK_DIR:-$root/firn-data/terraform}/$1
 mkdir -p "$work/$1"
+rm -f "$work"/*.tf "$work/$1"/*.tf
 cp -R "$root"/terraform/*.tf "$root/terraform/boot" "$work"
 cp "$root/terraform/$1"/*.tf "$root/localstack/emulator_override.tf" "$work/$1"
 cd "$work/$1"

@@ -53,7 +53,6 @@ resource "aws_s3_object" "binary" {
   source = var.binary
 
   lifecycle {
-    create_before_destroy = true
     # The key says what the file holds, so moving the file is no change.
     ignore_changes = [source]
 
@@ -69,7 +68,6 @@ resource "aws_launch_template" "agents" {
   image_id               = var.image_id == null ? data.aws_ssm_parameter.image[0].insecure_value : var.image_id
   instance_type          = data.aws_ec2_instance_type.agents.instance_type
   vpc_security_group_ids = [aws_security_group.agents.id]
-  tags                   = local.tags
 
   user_data = base64encode(templatefile("${path.module}/boot/user-data.sh.tftpl", {
     instance_script = file("${path.module}/boot/firn-instance.sh")

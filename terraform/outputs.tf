@@ -12,7 +12,7 @@ output "bootstrap" {
 }
 
 output "bucket_url" {
-  description = "The cluster's --bucket, for `firn cluster recover` and `firn cluster verify`."
+  description = "The cluster's --bucket, for `firn cluster recover`."
   value       = local.bucket_url
 }
 
