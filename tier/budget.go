@@ -27,6 +27,9 @@ const (
 	// The ballast is a file to delete when something else has filled the volume, since evicting needs a small write first.
 	ballastName  = ".ballast"
 	ballastBytes = 1 << 20
+	// A pinned log is hurried once its uncompacted tail takes this share of the limit, so all 100 can keep a tenth.
+	pinnedTailShare    = 1000
+	minPinnedTailBytes = 16 << 10
 )
 
 // Usage is the state of the disk.
@@ -146,8 +149,9 @@ type claim struct {
 // relieve makes room on a pressed disk: it evicts the oldest segments that the bucket has, and if those
 // are too few it has the logs with the most bytes elsewhere rolled and uploaded.
 func (s *Store) relieve(logs []*Log) {
-	excessBytes := s.disk.UsedBytes() - s.budget.sample.Load().LimitBytes/100*relievedPercent
-	evictable, held := claims(logs)
+	limitBytes := s.budget.sample.Load().LimitBytes
+	excessBytes := s.disk.UsedBytes() - limitBytes/100*relievedPercent
+	evictable, held := claims(logs, max(limitBytes/pinnedTailShare, minPinnedTailBytes))
 	slices.SortStableFunc(evictable, func(a, b claim) int { return cmp.Compare(a.sinceMs, b.sinceMs) })
 	slices.SortFunc(held, func(a, b claim) int { return cmp.Compare(b.sizeBytes, a.sizeBytes) })
 	for _, c := range evictable {
@@ -170,22 +174,21 @@ func (s *Store) relieve(logs []*Log) {
 	}
 }
 
-func claims(logs []*Log) (evictable, held []claim) {
+// claims sorts what is on the disk by whether the bucket has it. A pinned log cannot be evicted,
+// but an upload lets compaction shrink it.
+func claims(logs []*Log, pinnedTailBytes int64) (evictable, held []claim) {
 	var segments []hot.Segment
 	for _, l := range logs {
-		if l.config.Load().Pinned {
-			continue
-		}
-		safeEnd, rest := l.evictableEnd(l.hot.Offsets()), claim{log: l}
+		pinned, safeEnd, rest := l.config.Load().Pinned, l.hot.Offsets().ManifestEnd, claim{log: l}
 		segments = l.hot.Segments(segments[:0])
 		for _, segment := range segments {
 			if segment.End > safeEnd {
 				rest.sizeBytes += segment.SizeBytes
-				continue
+			} else if !pinned {
+				evictable = append(evictable, claim{l, segment.End, segment.SizeBytes, segment.LastWriteMs})
 			}
-			evictable = append(evictable, claim{l, segment.End, segment.SizeBytes, segment.LastWriteMs})
 		}
-		if rest.sizeBytes > 0 {
+		if rest.sizeBytes > 0 && (!pinned || rest.sizeBytes >= pinnedTailBytes) {
 			held = append(held, rest)
 		}
 	}

@@ -70,6 +70,18 @@ func TestP6ProducersAreHeldBackAtTheBudgetAndResumeUnaided(t *testing.T) {
 	require.Equal(t, append(written, a.fill(5, "b")...), a.consume())
 }
 
+func TestPinnedLogIsCompactedBeforeItSpendsTheBudget(t *testing.T) {
+	config := compacted()
+	config.Pinned, config.SegmentBytes = true, 0
+	a := newWorld(t).leader(config, smallBudget)
+	for range 100 {
+		a.fill(1, "a")
+		a.settle()
+		require.Less(t, a.store.Usage().UsedBytes, int64(testBudgetBytes))
+	}
+	require.Equal(t, map[string]string{"key": strings.Repeat("a", 900)}, a.replayed())
+}
+
 func TestO1LowFreeSpaceActsAsTheBudget(t *testing.T) {
 	w := newWorld(t)
 	var store atomic.Pointer[Store]
