@@ -162,24 +162,31 @@ func smallVolume(t *testing.T, size string) (dir string) {
 }
 
 func TestO1AFullVolumeRefusesWritesAndRecoversUnaided(t *testing.T) {
-	volume, minio, b := smallVolume(t, "32m"), harness.StartMinIO(t), newBulk()
-	f := harness.NewFirn(t, harness.FirnOptions{Bucket: minio.NewBucket(harness.MinIOSDK), Settings: fewCoordinators})
-	c, agent := f.Cluster, f.Nodes[0]
+	volume, b := smallVolume(t, "32m"), newBulk()
+	f := harness.NewFirn(t, harness.FirnOptions{Settings: fewCoordinators})
+	c, agent, away := f.Cluster, f.Nodes[0], filepath.Join(t.TempDir(), "away")
 	agent.Command.Args[slices.Index(agent.Command.Args, agent.DataDir)] = filepath.Join(volume, "data")
 	c.Start()
 	for _, topic := range []string{bulkTopic, "first", "second"} {
 		c.CreateTopic(topic, 1)
 	}
 	var end int64
-	readDeleteAndRestart := func(topic string) {
-		b.requireRecords(t, c, kgo.NewOffset().AtStart(), 0, end)
-		harness.Eventually(t, topic+" is deleted", func(ctx context.Context) error {
-			if _, err := c.Admin().DeleteTopic(ctx, topic); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+	// fillUp lets producers and, if there is one, another program take all that they can while the bucket is away.
+	fillUp := func(doomed string, otherProgram func()) {
+		require.NoError(t, os.Rename(f.Bucket.Dir, away))
+		otherProgram()
+		end = b.fillUntilRefused(t, c, end)
+		b.requireRecords(t, c, kgo.NewOffset().At(end-1), end-1, end)
+		otherProgram()
+		harness.Eventually(t, doomed+" is deleted", func(ctx context.Context) error {
+			if _, err := c.Admin().DeleteTopic(ctx, doomed); !errors.Is(err, kerr.UnknownTopicOrPartition) {
 				return err
 			}
 			return nil
 		})
 		agent.Kill()
+		otherProgram()
+		require.NoError(t, os.Rename(away, f.Bucket.Dir))
 		agent.Start()
 		b.requireRecords(t, c, kgo.NewOffset().AtStart(), 0, end)
 	}
@@ -188,21 +195,18 @@ func TestO1AFullVolumeRefusesWritesAndRecoversUnaided(t *testing.T) {
 		end += 200
 	}
 
-	t.Log("producers fill the volume while the bucket is down")
-	minio.Kill()
-	end = b.fillUntilRefused(t, c, 0)
-	readDeleteAndRestart("first")
-	minio.Start()
+	fillUp("first", func() {})
 	writeMore()
 
 	t.Log("another program takes the last byte")
-	minio.Kill()
-	filler := filepath.Join(volume, "filler")
-	require.ErrorIs(t, os.WriteFile(filler, b.noise, 0o600), syscall.ENOSPC)
-	end = b.fillUntilRefused(t, c, end)
-	minio.Start()
-	readDeleteAndRestart("second")
-	require.NoError(t, os.Remove(filler))
+	filler, err := os.Create(filepath.Join(volume, "filler"))
+	require.NoError(t, err)
+	defer filler.Close()
+	fillUp("second", func() {
+		_, err := filler.Write(b.noise)
+		require.ErrorIs(t, err, syscall.ENOSPC)
+	})
+	require.NoError(t, filler.Truncate(0))
 	writeMore()
 	b.requireRecords(t, c, kgo.NewOffset().AtStart(), 0, end)
 }

@@ -105,6 +105,9 @@ func (p *plan) execute(t harness.T, results *table) {
 				n++
 			}
 			for _, name := range order {
+				if name == kafka && rest[0].setup.minio {
+					continue
+				}
 				t.Logf("run %d of %d: %s", run+1, p.runs, name)
 				if !harness.Run(t.Context(), func(t harness.T) { p.runRows(t, name, rest[:n], results) }) {
 					t.Errorf("%s failed; its figures are incomplete", name)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -26,7 +27,7 @@ func (r row) title() string {
 const largeBatchBytes = 1 << 20
 
 func rows() []row {
-	one, three := setup{brokers: 1}, setup{brokers: 3}
+	one, three, onMinIO := setup{brokers: 1}, setup{brokers: 3}, setup{brokers: 3, minio: true}
 	large := traffic{batchBytes: largeBatchBytes}
 	return []row{
 		{name: "start", about: "Start to first acknowledged write, then idle", setup: setup{brokers: 1, unstarted: true}, run: start},
@@ -50,12 +51,15 @@ func rows() []row {
 		{name: "read-bucket", about: "Catch up from the bucket", setup: three, run: catchUp(fromBucket), once: true},
 		{name: "beside-cold-read", about: "End to end at 10%, beside a bucket reader", setup: three, run: latencyBesideColdRead, once: true},
 		{name: "compaction", about: "Produce to 10,000 keys and compact", setup: three, run: compaction(10_000)},
+		{name: "cleaner", about: "Compact a written topic to 10,000 keys", setup: three, run: cleaner(10_000)},
 		{name: "transactions", about: "16 producers, transactions of 10 records", setup: three, run: transactions(16, 10)},
 		{name: "commits", about: "50 groups committing offsets", setup: three, run: commits(50)},
 		{name: "rebalance", about: "Rebalance of 200 members", setup: three, run: rebalance(200), once: true},
 		{name: "create-topics", about: "Create 1,000 topics", setup: three, run: createTopics(1000), once: true},
 		{name: "partitions-active", about: "Produce to many partitions", setup: three, run: activePartitions, once: true},
 		{name: "replace", about: "Refill a wiped broker until it is in sync", setup: three, run: replace, once: true},
+		{name: "read-minio", about: "Catch up from MinIO", setup: onMinIO, run: coldBesideHot(0), once: true},
+		{name: "read-minio-30ms", about: "Catch up from MinIO, 30 ms added to each request", setup: onMinIO, run: coldBesideHot(30 * time.Millisecond), once: true},
 		{name: "sasl-ssl", about: "SASL_SSL, one producer and one group", setup: setup{brokers: 3, secure: true}, run: fanOut(1)},
 		{name: "partitions-idle", about: "Many idle partitions", setup: setup{brokers: 3, unstarted: true}, run: idlePartitions},
 	}

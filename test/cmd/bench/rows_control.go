@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -45,7 +46,7 @@ func (t *trial) idle() {
 func transactions(producers, records int) func(*trial) {
 	return func(t *trial) {
 		topic := t.topic(t.plan.partitions)
-		clients := make([]*producer, producers)
+		clients, commits := make([]*producer, producers), make([][]time.Duration, producers)
 		transact := func(i int) error {
 			p := clients[i]
 			if err := p.BeginTransaction(); err != nil {
@@ -59,14 +60,22 @@ func transactions(producers, records int) func(*trial) {
 			if err := p.ProduceSync(t.Context(), batch...).FirstErr(); err != nil {
 				return err
 			}
-			return p.EndTransaction(t.Context(), kgo.TryCommit)
+			began := time.Now()
+			err := p.EndTransaction(t.Context(), kgo.TryCommit)
+			commits[i] = append(commits[i], time.Since(began))
+			return err
 		}
 		for i := range clients {
 			clients[i] = t.producer(topic, traffic{options: []kgo.Opt{kgo.TransactionalID(t.name()), kgo.RecordPartitioner(kgo.ManualPartitioner())}})
 			defer clients[i].Close()
 			require.NoError(t, transact(i))
 		}
+		clear(commits)
 		t.measure(func(ctx context.Context) work { return t.closedLoop(ctx, producers, transact) })
+		all := slices.Concat(commits...)
+		slices.Sort(all)
+		t.report(commitP50, milliseconds(quantile(all, 0.5)))
+		t.report(commitP99, milliseconds(quantile(all, 0.99)))
 	}
 }
 

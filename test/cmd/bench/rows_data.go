@@ -208,11 +208,33 @@ func bytesOfIndexes(t *trial) int64 { return int64(t.plan.partitions*len(t.Nodes
 func catchUp(from source) func(*trial) {
 	return func(t *trial) {
 		topic, bytes := from(t)
-		t.measure(func(ctx context.Context) (done work) {
-			for ctx.Err() == nil {
-				done.add(t.read(topic, false).until(bytes))
-			}
-			return done
+		t.measure(func(ctx context.Context) work { return t.reread(ctx, topic, bytes) })
+	}
+}
+
+func (t *trial) reread(ctx context.Context, topic string, bytes int64) (done work) {
+	start := time.Now()
+	for ctx.Err() == nil {
+		done.add(t.read(topic, false).until(bytes))
+	}
+	done.elapsed = time.Since(start)
+	return done
+}
+
+// coldBesideHot compares catching up from a bucket whose requests are delayed with catching up from disk.
+func coldBesideHot(delay time.Duration) func(*trial) {
+	return func(t *trial) {
+		topic, bytes := fromDisk(t)
+		ctx, cancel := context.WithTimeout(t.Context(), t.duration)
+		defer cancel()
+		hot := t.reread(ctx, topic, bytes)
+		topic, bytes = fromBucket(t)
+		t.bucketLink.Impair(harness.Requests, harness.Fault{Delay: delay})
+		defer t.bucketLink.Heal()
+		t.measure(func(ctx context.Context) work {
+			cold := t.reread(ctx, topic, bytes)
+			t.report(shareOfHotRate, 100*float64(cold.bytes)/cold.elapsed.Seconds()/(float64(hot.bytes)/hot.elapsed.Seconds()))
+			return cold
 		})
 	}
 }
@@ -224,11 +246,7 @@ func latencyBesideColdRead(t *trial) {
 	var cold sync.WaitGroup
 	defer cold.Wait()
 	defer cancel()
-	cold.Go(func() {
-		for ctx.Err() == nil {
-			t.read(topic, false).until(bytes)
-		}
-	})
+	cold.Go(func() { t.reread(ctx, topic, bytes) })
 	latency(0.1)(t)
 }
 
@@ -243,24 +261,55 @@ func compaction(keys int) func(*trial) {
 		t.measure(func(ctx context.Context) work {
 			start, sent := time.Now(), p.flood(ctx)
 			sent.elapsed = time.Since(start)
-			nudger, nudges := t.client(kgo.RecordPartitioner(kgo.ManualPartitioner())), 0
-			defer nudger.Close()
-			harness.Eventually(t, "the topic is compacted", func(ctx context.Context) error {
-				harness.Sleep(ctx, time.Second)
-				// Kafka rolls a segment, and so can compact it, only on a write.
-				for partition := range int32(t.plan.partitions) {
-					nudges++
-					require.NoError(t, nudger.ProduceSync(ctx, &kgo.Record{Topic: topic, Partition: partition, Key: []byte("nudge"), Value: []byte{0}}).FirstErr())
-				}
-				left, err := t.offsetsSpanned(ctx, topic)
-				if err == nil && left > int64(keys+nudges) {
-					err = fmt.Errorf("%d records are left", left)
-				}
-				return err
-			})
+			t.awaitCompaction(topic, keys)
 			return sent
 		})
 	}
+}
+
+// cleaner times compaction alone, of a topic that was written, rolled and uploaded beforehand.
+func cleaner(keys int) func(*trial) {
+	return func(t *trial) {
+		const segmentAge = 5 * time.Second
+		topic := t.topic(t.plan.partitions, compacted, "min.compaction.lag.ms=86400000", "min.cleanable.dirty.ratio=0", fmt.Sprint("segment.ms=", segmentAge.Milliseconds()))
+		p := t.producer(topic, traffic{batchBytes: largeBatchBytes, keys: keys})
+		defer p.Close()
+		sent := p.flood(t.Context())
+		harness.Sleep(t.Context(), segmentAge+time.Second)
+		t.nudge(topic)
+		t.waitForUploads()
+		t.measure(func(context.Context) work {
+			altered, err := kadm.NewClient(p.Client).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Op: kadm.DeleteConfig, Name: "min.compaction.lag.ms"}}, topic)
+			require.NoError(t, err)
+			require.NoError(t, altered[0].Err)
+			t.awaitCompaction(topic, keys)
+			return sent
+		})
+	}
+}
+
+// nudge writes to each partition, since Kafka rolls a segment, and so can compact it, only on a write.
+func (t *trial) nudge(topic string) {
+	client := t.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	defer client.Close()
+	for partition := range int32(t.plan.partitions) {
+		require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: partition, Key: []byte("nudge"), Value: []byte{0}}).FirstErr())
+	}
+}
+
+// awaitCompaction returns once only the last value of each key is left, beside the nudges.
+func (t *trial) awaitCompaction(topic string, keys int) {
+	allowed := keys + t.plan.partitions
+	harness.Eventually(t, "the topic is compacted", func(ctx context.Context) error {
+		harness.Sleep(ctx, 250*time.Millisecond)
+		t.nudge(topic)
+		allowed += t.plan.partitions
+		left, err := t.offsetsSpanned(ctx, topic)
+		if err == nil && left > int64(allowed) {
+			err = fmt.Errorf("%d records are left", left)
+		}
+		return err
+	})
 }
 
 // offsetsSpanned sums, over partitions, the offsets from the first record to the end.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"firn/test/harness"
 )
@@ -17,6 +18,7 @@ const (
 type setup struct {
 	brokers   int
 	secure    bool
+	minio     bool // behind a proxy; only Firn runs
 	unstarted bool // the row starts it, and has it to itself
 }
 
@@ -24,6 +26,7 @@ type setup struct {
 type contender struct {
 	*harness.Cluster
 	bucketDir  string
+	bucketLink *harness.Proxy
 	tiering    []string // what a topic needs to be tiered
 	topicsMade int
 }
@@ -48,8 +51,15 @@ func (s setup) prepare(t harness.T, name string) *contender {
 
 // prepareFirn leaves every setting at its default.
 func (s setup) prepareFirn(t harness.T) *contender {
-	f := harness.NewFirn(t, harness.FirnOptions{Agents: s.brokers, Secure: s.secure})
-	return &contender{Cluster: f.Cluster, bucketDir: f.Bucket.Dir}
+	c, options := &contender{}, harness.FirnOptions{Agents: s.brokers, Secure: s.secure}
+	if s.minio {
+		minio := harness.StartMinIO(t)
+		c.bucketLink, options.Bucket = harness.NewProxy(t, minio.Address), minio.NewBucket(harness.MinIOSDK)
+		options.Bucket.URL = strings.Replace(options.Bucket.URL, minio.Address, c.bucketLink.Address, 1)
+	}
+	f := harness.NewFirn(t, options)
+	c.Cluster, c.bucketDir = f.Cluster, f.Bucket.Dir
+	return c
 }
 
 func (s setup) prepareKafka(t harness.T) *contender {

@@ -23,6 +23,10 @@ var (
 	memory              = metric{name: "broker memory, MiB"}
 	timeTaken           = metric{name: "time, ms"}
 	storedPercent       = metric{name: "bytes in the bucket, % of those sent"}
+	requestsPerGigabyte = metric{name: "bucket requests/GB"}
+	shareOfHotRate      = metric{"MB/s, % of that from disk", true}
+	commitP50           = metric{name: "commit p50, ms"}
+	commitP99           = metric{name: "commit p99, ms"}
 	p50                 = metric{name: "p50, ms"}
 	p99                 = metric{name: "p99, ms"}
 	p999                = metric{name: "p99.9, ms"}

@@ -84,7 +84,7 @@ func (t *trial) measure(load func(context.Context) work) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), t.duration)
 	defer cancel()
-	cpuBefore, start := t.CPU(), time.Now()
+	requestsBefore, cpuBefore, start := t.bucketRequests(), t.CPU(), time.Now()
 	done := load(ctx)
 	if done.elapsed == 0 {
 		done.elapsed = time.Since(start)
@@ -101,6 +101,9 @@ func (t *trial) measure(load func(context.Context) work) {
 	if done.bytes > 0 {
 		t.report(megabytesPerSecond, float64(done.bytes)/1e6/done.elapsed.Seconds())
 		t.report(cpuPerGigabyte, cpu/(float64(done.bytes)/1e9))
+		if t.Name == firn {
+			t.report(requestsPerGigabyte, (t.bucketRequests()-requestsBefore)/(float64(done.bytes)/1e9))
+		}
 	} else {
 		t.report(operationsPerSecond, float64(done.operations)/done.elapsed.Seconds())
 		t.report(cpuPerOperation, cpu*1e6/float64(done.operations))
@@ -120,6 +123,16 @@ func (t *trial) reportLatencies(latencies []time.Duration) {
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
+
+// bucketRequests is 0 for Kafka, which tiers to files.
+func (t *trial) bucketRequests() (total float64) {
+	for _, n := range t.Nodes {
+		if t.Name == firn && n.Running() {
+			total += n.Metric("firn_bucket_requests_total")
+		}
+	}
+	return total
+}
 
 func (t *trial) bucketBytes() int64 { return harness.DirBytes(t, t.bucketDir) }
 
