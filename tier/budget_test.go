@@ -129,6 +129,20 @@ func TestO1FullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 	require.Equal(t, append(written, a.fill(1, "b")...), a.consume())
 }
 
+func TestHurriedLeaderUploadsUpToAWatermarkThatFullFollowersHoldBack(t *testing.T) {
+	config := keepAll()
+	config.SegmentBytes = 0
+	a := newWorld(t).leader(config)
+	a.fill(5, "a")
+	_, err := a.Append(batch.Build(batch.NoProducer, a.record("key", "uncommitted")), producer.FromClient, a.w.now())
+	require.NoError(t, err)
+	for range 3 {
+		a.Hurry()
+		a.settle()
+	}
+	require.EqualValues(t, 5, a.Offsets().ManifestEnd)
+}
+
 func TestPressedFollowerAsksItsLeaderAndNeverTouchesTheBucket(t *testing.T) {
 	w, config := newWorld(t), keepAll()
 	config.SegmentBytes = 0

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,6 +60,8 @@ type term struct {
 	// upkeepSeen is cleared to have the next scan consider upkeep, which it otherwise does every few seconds.
 	upkeepSeen atomic.Bool
 	tending    atomic.Bool
+	// hurriedAt is the high watermark when the upload lane last found nothing to upload for a hurried log.
+	hurriedAt int64
 	// The scan first saw committed bytes waiting at unsavedOffset at this time.
 	unsavedOffset, unsavedSinceMs int64
 }
@@ -282,10 +285,10 @@ func (l *Log) Lost() bool { return l.hot.Lost() }
 func (l *Log) Hurry() {
 	manifestEnd := l.Offsets().ManifestEnd
 	segments := l.hot.Segments(nil)
-	if n := len(segments); n < 2 || segments[n-2].End <= manifestEnd {
-		l.hot.Roll()
-	} else {
+	if slices.ContainsFunc(segments, func(s hot.Segment) bool { return !s.Active && s.End > manifestEnd }) {
 		l.hurried.Store(true)
+	} else {
+		l.hot.Roll()
 	}
 	l.store.tidying.add(l)
 	if l.term.Load() != nil {

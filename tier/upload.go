@@ -25,14 +25,19 @@ func (l *Log) uploadRolled() (err error) {
 	if t == nil {
 		return nil
 	}
-	end, waiting := l.nextUploadEnd(l.Offsets(), l.hot.Segments(nil))
+	o := l.Offsets()
+	end, waiting := l.nextUploadEnd(o, l.hot.Segments(nil))
 	switch {
 	case waiting > 0:
 		err = l.upload(t.ctx, t, end, waiting > behindSegments || l.store.pressed())
-	case l.hurried.Swap(false):
-		l.hot.Roll()
-	default:
+	case !l.hurried.Swap(false):
 		return nil
+	case o.Committed == t.hurriedAt && l.uploadBase(o) < o.Committed:
+		// The watermark stands inside a segment, and full followers cannot move it until they may evict.
+		err = l.upload(t.ctx, t, o.Committed, true)
+	default:
+		t.hurriedAt = o.Committed
+		l.hot.Roll()
 	}
 	l.store.uploading.add(l)
 	return err

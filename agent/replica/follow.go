@@ -54,11 +54,10 @@ func (p *Partition) apply(m *message, now time.Time) (kind, error) {
 	}
 }
 
-func (p *Partition) extend(m *message, now time.Time) error {
+// extend takes the frame's news even if its bytes are refused: a full disk makes room only by learning what the bucket has.
+func (p *Partition) extend(m *message, now time.Time) (err error) {
 	if len(m.payload.Bytes) > 0 {
-		if err := p.log.Replicate(m.payload.Bytes, now); err != nil {
-			return err
-		}
+		err = p.log.Replicate(m.payload.Bytes, now)
 	}
 	o := p.log.Offsets()
 	if watermark := min(m.highWatermark, o.End); watermark > o.Committed {
@@ -72,7 +71,7 @@ func (p *Partition) extend(m *message, now time.Time) error {
 		p.notify()
 	}
 	p.follow.learned, p.follow.tiers = reaches, m.tiers
-	return nil
+	return err
 }
 
 // truncate cuts the log back to where it and the leader's last agree on the epoch of leaders.

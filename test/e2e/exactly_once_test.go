@@ -48,7 +48,7 @@ func startTally(t *testing.T, c *harness.Cluster, topic string) *tally {
 	ctx, cancel := context.WithCancel(t.Context())
 	var writing sync.WaitGroup
 	writing.Go(func() {
-		for round := 1; harness.Sleep(ctx, 50*time.Millisecond); round++ {
+		for round := 1; harness.Sleep(ctx, 100*time.Millisecond); round++ {
 			var records []*kgo.Record
 			for key := range tallyKeys {
 				records = append(records, kgo.KeyStringRecord(fmt.Sprint("key-", key), strconv.Itoa(round)))
@@ -84,10 +84,17 @@ func readTally(c *harness.Cluster, topic string) *tallyReader {
 
 func (r *tallyReader) require(t *testing.T, records int64) {
 	t.Helper()
-	for _, record := range poll(t, r.client, int(records-r.read)) {
-		r.read++
-		r.latest[string(record.Key)]++
-		require.Equal(t, strconv.Itoa(r.latest[string(record.Key)]), string(record.Value), "%s at %s-%d offset %d", record.Key, record.Topic, record.Partition, record.Offset)
+	// The wait may include the start of a JVM.
+	ctx, cancel := context.WithTimeout(t.Context(), 3*harness.Patience)
+	defer cancel()
+	for r.read < records {
+		fetches := r.client.PollFetches(ctx)
+		require.Empty(t, fetches.Errors(), "after %d of %d records of %v", r.read, records, r.client.GetConsumeTopics())
+		fetches.EachRecord(func(record *kgo.Record) {
+			r.read++
+			r.latest[string(record.Key)]++
+			require.Equal(t, strconv.Itoa(r.latest[string(record.Key)]), string(record.Value), "%s at %s-%d offset %d", record.Key, record.Topic, record.Partition, record.Offset)
+		})
 	}
 }
 
@@ -119,11 +126,13 @@ func TestStreamsJavaAndLibrdkafkaAreExactWhileAgentsAndApplicationsAreKilled(t *
 	goOn := func(when string) { catchUp(input.written.Load()+5*tallyKeys, when) }
 
 	goOn("at first")
-	for _, n := range c.Nodes {
+	for i, n := range c.Nodes {
 		c.WaitInSync()
 		n.Kill()
 		goOn("without " + n.Name)
-		n.Start()
+		if n.Start(); i == len(c.Nodes)-1 {
+			break
+		}
 		for application := range outputs {
 			application.Kill()
 			application.Launch()

@@ -91,8 +91,9 @@ func TestP6AllGoesOnWithoutTheBucketUntilTheBudgetIsSpent(t *testing.T) {
 	for _, topic := range internal {
 		setTopicConfigs(t, c, topic, "max.compaction.lag.ms=1000")
 	}
-	awaitRemoval(t, c, internal[0], 0, 0)
-	awaitRemoval(t, c, internal[1], 0, 0)
+	// Offset 0 may be the group's only record of its members.
+	awaitRemoval(t, c, internal[0], 0, 1)
+	awaitRemoval(t, c, internal[1], 0, 1)
 
 	minio.Kill()
 	goOn()
@@ -122,6 +123,7 @@ func TestP6AllGoesOnWithoutTheBucketUntilTheBudgetIsSpent(t *testing.T) {
 	require.Never(t, func() bool { return len(written) > 0 }, time.Second, 50*time.Millisecond, "the producer was not held back")
 	minio.Start()
 	require.NoError(t, <-written)
+	t.Log("the producer went on")
 	harness.Eventually(t, "all has drained", func(context.Context) error {
 		for _, n := range c.Nodes {
 			if backlog, age := n.Metric("firn_upload_backlog_bytes"), n.Metric("firn_unsaved_age_seconds"); backlog > 0 || age > 0 {
@@ -162,7 +164,7 @@ func smallVolume(t *testing.T, size string) (dir string) {
 }
 
 func TestO1AFullVolumeRefusesWritesAndRecoversUnaided(t *testing.T) {
-	volume, b := smallVolume(t, "32m"), newBulk()
+	volume, b := smallVolume(t, "16m"), newBulk()
 	f := harness.NewFirn(t, harness.FirnOptions{Settings: fewCoordinators})
 	c, agent, away := f.Cluster, f.Nodes[0], filepath.Join(t.TempDir(), "away")
 	agent.Command.Args[slices.Index(agent.Command.Args, agent.DataDir)] = filepath.Join(volume, "data")
@@ -199,6 +201,10 @@ func TestO1AFullVolumeRefusesWritesAndRecoversUnaided(t *testing.T) {
 	writeMore()
 
 	t.Log("another program takes the last byte")
+	harness.Eventually(t, "the agent has put room by", func(context.Context) error {
+		_, err := os.Stat(filepath.Join(volume, "data", "logs", ".ballast-for-start"))
+		return err
+	})
 	filler, err := os.Create(filepath.Join(volume, "filler"))
 	require.NoError(t, err)
 	defer filler.Close()
