@@ -185,6 +185,17 @@ func TestBadURLsSayWhatToType(t *testing.T) {
 	}
 }
 
+func TestAFolderThatVanishesDuringAWriteIsNotMadeAgain(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "bucket")
+	d, err := openFile(dir)
+	require.NoError(t, err)
+	staged, err := d.stage(Bytes(nil))
+	require.NoError(t, err)
+	require.NoError(t, os.RemoveAll(dir))
+	require.ErrorIs(t, d.publish(staged, "topics/a"), ErrNoBucket)
+	require.NoDirExists(t, dir)
+}
+
 func TestAVanishedFolderIsNotAnEmptyBucket(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "bucket")
 	b := open(t, "file://"+dir)

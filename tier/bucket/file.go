@@ -161,6 +161,10 @@ func (d *fileDriver) publish(staged, key string) error {
 	err := os.Rename(staged, target)
 	// A deletion elsewhere may remove the empty folder again between the two calls.
 	for tries := 0; errors.Is(err, fs.ErrNotExist) && tries < 8; tries++ {
+		// If the bucket itself has gone, making folders would put an empty one in its place.
+		if _, err = os.Stat(staged); err != nil {
+			break
+		}
 		d.synced.Delete(folder)
 		if err = os.MkdirAll(folder, folderMode); err == nil {
 			err = os.Rename(staged, target)
