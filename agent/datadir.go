@@ -12,6 +12,7 @@ import (
 
 	"firn/internal/durable"
 	"firn/metadata"
+	"firn/tier"
 )
 
 const identityFormat = 1
@@ -45,6 +46,7 @@ func lockDataDir(path string) (*dataDir, error) {
 	if !locked {
 		return nil, fmt.Errorf("the data folder %s is in use by another agent: stop that one, or choose another --data-dir", path)
 	}
+	tier.MakeRoomToStart(d.logs())
 	return d, nil
 }
 

@@ -25,8 +25,10 @@ const (
 	reservePercent  = 10
 	maxReserveBytes = 256 << 20
 	// The ballast is a file to delete when something else has filled the volume, since evicting needs a small write first.
-	ballastName  = ".ballast"
-	ballastBytes = 1 << 20
+	// A second is kept for the next start, which writes before any log is open.
+	ballastName      = ".ballast"
+	startBallastName = ".ballast-for-start"
+	ballastBytes     = 1 << 20
 	// A pinned log is hurried once its uncompacted tail takes this share of the limit, so all 100 can keep a tenth.
 	pinnedTailShare    = 1000
 	minPinnedTailBytes = 16 << 10
@@ -129,14 +131,25 @@ func (s *Store) noteFullDisk(err error) {
 	}
 }
 
+// MakeRoomToStart frees the space that the Store in dir kept for a start on a full volume.
+func MakeRoomToStart(dir string) {
+	_ = os.Remove(filepath.Join(dir, startBallastName)) // there may be none
+}
+
 // keepBallast lays the ballast down again once the volume has room for it beside the reserve.
 func (s *Store) keepBallast() {
-	path, u := filepath.Join(s.options.Dir, ballastName), s.budget.sample.Load()
-	if info, err := os.Stat(path); (err == nil && info.Size() == ballastBytes) || u.UsedBytes == 0 || u.FreeBytes < reserveBytes(u)+ballastBytes {
+	u := s.budget.sample.Load()
+	if u.UsedBytes == 0 || u.FreeBytes < reserveBytes(u)+2*ballastBytes {
 		return
 	}
-	if err := os.WriteFile(path, make([]byte, ballastBytes), 0o600); err != nil {
-		s.logger.Debug("cannot write the ballast", "error", err)
+	for _, name := range []string{ballastName, startBallastName} {
+		path := filepath.Join(s.options.Dir, name)
+		if info, err := os.Stat(path); err == nil && info.Size() == ballastBytes {
+			continue
+		}
+		if err := os.WriteFile(path, make([]byte, ballastBytes), 0o600); err != nil {
+			s.logger.Debug("cannot write the ballast", "error", err)
+		}
 	}
 }
 
