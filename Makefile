@@ -14,8 +14,8 @@ DIST_TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 DIST_IMAGES ?= $(shell docker info >/dev/null 2>&1 && echo yes)
 
 TOOLS := $(FIRN_TOOLS)/bin
-# The packages with tests that need outside tools, behind the build tag "tools".
-TOOL_TESTS = $(sort $(dir $(shell grep -rlE '^//go:build .*\btools\b' --include='*_test.go' ./agent ./cmd ./metadata ./tier ./wire)))
+# The packages with tests that need outside tools, behind the build tag "outside".
+TOOL_TESTS = $(sort $(dir $(shell grep -rlE '^//go:build .*\boutside\b' --include='*_test.go' ./agent ./cmd ./metadata ./tier ./wire)))
 
 .PHONY: build run local install dist test test-race test-tools test-all lint tools chaos failover bench clean
 
@@ -49,7 +49,7 @@ test-race:
 
 # Real clients, MinIO and a short chaos run, against the built binary.
 test-tools: build tools
-	$(if $(TOOL_TESTS),FIRN_TEST_MINIO_BIN="$(TOOLS)/minio" go test -tags tools -timeout 10m $(TOOL_TESTS))
+	$(if $(TOOL_TESTS),FIRN_TEST_MINIO_BIN="$(TOOLS)/minio" go test -tags outside -timeout 10m $(TOOL_TESTS))
 	go -C test test -count 1 -p 1 -timeout 30m ./...
 
 test-all: test test-tools
@@ -58,7 +58,7 @@ lint:
 	scripts/install-tools.sh golangci-lint shellcheck tflint opentofu
 	go vet ./...
 	go -C test vet ./...
-	"$(TOOLS)/golangci-lint" run --build-tags tools ./...
+	"$(TOOLS)/golangci-lint" run --build-tags outside ./...
 	cd test && "$(TOOLS)/golangci-lint" run ./...
 	"$(TOOLS)/shellcheck" .ci/run $(shell git ls-files '*.sh')
 	"$(TOOLS)/tofu" fmt -check -diff -recursive terraform localstack

@@ -93,7 +93,7 @@ func FuzzFramesAndHeaders(f *testing.F) {
 	f.Add(append(framed(nil), framed([]byte{0, 18})...), uint8(0))
 	f.Fuzz(func(t *testing.T, stream []byte, step uint8) {
 		frames := NewFrameReader(&replay{rest: stream, stepBytes: int(step) + 1}, 1<<16)
-		for range len(stream) {
+		for range stream {
 			whole := frames.More()
 			frame, err := frames.Next()
 			if err != nil {

@@ -109,7 +109,7 @@ func (s *Sender) Flush() {
 		}
 	}
 	go func() {
-		for s.write(true) && s.nextRound() { //nolint:revive // the work is in the condition
+		for s.write(true) && s.nextRound() {
 		}
 	}()
 }

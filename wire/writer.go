@@ -131,7 +131,7 @@ func (w *writer) collectVectors() error {
 		if p.File != nil {
 			if room == nil && p.Length <= maxPreadBytes {
 				room = takeBuffer(min(maxStepBytes, (len(w.parts)-i)*p.Length))
-				defer room.drop() //nolint:gocritic // this branch runs once
+				defer room.drop() // this branch runs once
 				free = room.bytes
 			}
 			if p.Length > min(maxPreadBytes, len(free)) {

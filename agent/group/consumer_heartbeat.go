@@ -114,7 +114,7 @@ func (c *consumerGroup) heartbeat(op *coordinator.Op, client Client, request *he
 		return nil, err
 	}
 	before := m.assigned
-	c.update(op, m, client, m.subscription.amended(request), owned)
+	c.update(op, m, client, m.amended(request), owned)
 
 	interval := c.shard.cluster().Timing(c.id).HeartbeatInterval
 	response := &heartbeatResponse{Version: request.Version, MemberID: new(m.id), MemberEpoch: m.epoch, HeartbeatIntervalMillis: int32(interval.Milliseconds())}

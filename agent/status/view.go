@@ -68,7 +68,7 @@ func (v *view) topic(t *metadata.Topic) Topic {
 	}
 	for index, p := range t.Partitions {
 		figures, led := topic.Partitions[index], p.Leader != metadata.NoLeader
-		topic.Totals.add(Totals{
+		topic.add(Totals{
 			PartitionCount: 1, Offline: oneIf(!led), Unreported: oneIf(led && !figures.Reported), Moving: oneIf(p.Moving()),
 			UnderReplicated: oneIf(led && len(p.ISR) < t.CopiesOf(p)), UnderMinISR: oneIf(led && len(p.ISR) < t.MinISROf(p)),
 			Offsets: figures.End - figures.Start, Sizes: figures.Sizes,
@@ -90,7 +90,7 @@ func (v *view) cluster(topics []Topic) *Cluster {
 		Waits: append([]controller.Wait{}, v.waits...), Agents: v.agents(),
 	}
 	for _, t := range topics {
-		c.Totals.add(t.Totals)
+		c.add(t.Totals)
 	}
 	c.Problems = v.problems(c)
 	return c

@@ -79,7 +79,9 @@ func (c *cluster) topic(name string) *metadata.Topic {
 	return nil
 }
 
-func (c *cluster) leader(topic string, index int32) int32 { return c.topic(topic).Partition(index).Leader }
+func (c *cluster) leader(topic string, index int32) int32 {
+	return c.topic(topic).Partition(index).Leader
+}
 
 func (c *cluster) haltCoordinator(id string) int {
 	i := c.IndexOf(c.leader(metadata.TransactionsTopic, coordinator.PartitionFor(id, logPartitions)))

@@ -131,7 +131,7 @@ func TestX6OffsetsAreUnstableUntilTheTransactionTimesOut(t *testing.T) {
 		}
 		s := c.init("x6", longTimeoutMs)
 		require.NoError(t, commit(s, 10))
-		s = s.mustEnd(true)
+		s.mustEnd(true)
 		s = c.init("x6", longTimeoutMs)
 		require.NoError(t, commit(s, 20))
 		require.Equal(t, kerr.UnstableOffsetCommit.Code, fetch(t).ErrorCode)

@@ -1,7 +1,3 @@
-//go:build !tools
-
-// gofakes3 does not compile under the tag tools.
-
 package bucket
 
 import (

@@ -60,11 +60,12 @@ func (p *Partition) prefetch(e Entry, x *index, first int, windowBytes int64) in
 		for ; end < len(x.blocks) && runBytes < min(maxRequestBytes, c.capacityBytes/8) && c.find(cacheKey{e.Name, int64(end)}) == nil; end++ {
 			runBytes += int64(x.blocks[end].RawBytes)
 		}
-		if end == i {
+		switch {
+		case end == i:
 			end, runBytes = i+1, int64(x.blocks[i].RawBytes)
-		} else if c.unreadBytes+runBytes > c.capacityBytes/2 {
+		case c.unreadBytes+runBytes > c.capacityBytes/2:
 			return 0
-		} else {
+		default:
 			p.startBlocks(e, x, i, end)
 		}
 		i, windowBytes = end, windowBytes-runBytes
