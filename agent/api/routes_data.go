@@ -10,5 +10,6 @@ func dataRoutes() []route {
 		handle(2, 4, (*call).offsetForLeaderEpoch),
 		handle(0, 2, (*call).deleteRecords),
 		handle(1, 5, (*call).describeLogDirs),
+		handle(1, 2, (*call).alterReplicaLogDirs),
 	}
 }

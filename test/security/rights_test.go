@@ -46,7 +46,7 @@ var neededRights = map[kmsg.Key]string{
 	kmsg.ElectLeaders: "cluster:alter", kmsg.AlterPartitionAssignments: "cluster:alter", kmsg.ListPartitionReassignments: "cluster:describe",
 	kmsg.UpdateFeatures: "cluster:alter", kmsg.DescribeACLs: "cluster:describe", kmsg.CreateACLs: "cluster:alter", kmsg.DeleteACLs: "cluster:alter",
 	kmsg.DescribeUserSCRAMCredentials: "cluster:describe", kmsg.AlterUserSCRAMCredentials: "cluster:alter",
-	kmsg.DescribeClientQuotas: "cluster:describeconfigs", kmsg.AlterClientQuotas: "cluster:alterconfigs",
+	kmsg.DescribeClientQuotas: "cluster:describeconfigs", kmsg.AlterClientQuotas: "cluster:alterconfigs", kmsg.AlterReplicaLogDirs: "cluster:alter",
 }
 
 // probe is one request at one version.
