@@ -55,11 +55,13 @@ test-tools: build tools
 test-all: test test-tools
 
 lint:
-	scripts/install-tools.sh golangci-lint shellcheck tflint opentofu
+	scripts/install-tools.sh python-clients python-lint golangci-lint shellcheck tflint opentofu
 	go vet ./...
 	go -C test vet ./...
 	"$(TOOLS)/golangci-lint" run --build-tags outside ./...
 	cd test && "$(TOOLS)/golangci-lint" run ./...
+	"$(TOOLS)/ruff" check --no-cache $(shell git ls-files '*.py')
+	"$(TOOLS)/mypy" --strict --ignore-missing-imports --cache-dir /dev/null --python-executable "$(FIRN_TOOLS)/python-clients/bin/python" $(shell git ls-files '*.py')
 	"$(TOOLS)/shellcheck" .ci/run $(shell git ls-files '*.sh')
 	"$(TOOLS)/tofu" fmt -check -diff -recursive terraform localstack
 	"$(TOOLS)/tflint" --chdir terraform --recursive --config "$(CURDIR)/.tflint.hcl"
