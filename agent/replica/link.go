@@ -189,13 +189,24 @@ func (m *Manager) runLink(ctx context.Context, l *link, address string) error {
 
 	var b Burst
 	return readMessages(conn, func(msg *message, now time.Time) {
-		if p := m.Local(msg.topicID, msg.index); p != nil {
+		if p := m.answered(msg); p != nil {
 			p.hear(&b, l.peer.ID, l.peer.Epoch, msg, now)
 		}
 	}, func(now time.Time) {
 		l.heard.Store(true)
 		b.Flush(now)
 	})
+}
+
+// answered finds the partition that an answer is for. A new one sends its first probes while its Image is still being
+// applied, before Local knows it, and would wait for ever if their answers were dropped.
+func (m *Manager) answered(msg *message) *Partition {
+	if p := m.Local(msg.topicID, msg.index); p != nil {
+		return p
+	}
+	m.applying.Lock()
+	defer m.applying.Unlock()
+	return m.Local(msg.topicID, msg.index)
 }
 
 // serveLeader applies the frames that another agent pushes.
