@@ -36,6 +36,7 @@ var faults = []fault{
 	{name: "bucket-down", inject: (*nemesis).bucketDown},
 	{name: "bucket-hangs", inject: (*nemesis).bucketHangs},
 	{name: "park", inject: (*nemesis).park, takesDisk: true},
+	{name: "recover", inject: (*nemesis).recoverFleet, takesDisk: true},
 	{name: "replace", inject: (*nemesis).replace, takesDisk: true},
 	{name: "scale", inject: (*nemesis).scale, takesDisk: true},
 }
@@ -55,6 +56,7 @@ type nemesis struct {
 	cluster *harness.Cluster
 	firn    *harness.Firn // nil on Kafka, as is minio
 	minio   *harness.MinIO
+	clients *workload
 }
 
 func (n *nemesis) pick(count int) []*harness.Node {
@@ -184,6 +186,29 @@ func (n *nemesis) park() {
 	for _, node := range n.cluster.Nodes {
 		node.Wipe()
 	}
+	n.cluster.Start()
+}
+
+// recoverFleet loses every agent and disk. The writers rest first, for as long as a recovery may lose, so that
+// the checker can still demand every record. They then write on into the outage.
+func (n *nemesis) recoverFleet() {
+	const recoveryLoss = 10 * time.Second
+	n.clients.resting.Store(true)
+	harness.Sleep(n.t.Context(), time.Second)
+	new(History).awaitStableEnds(n.t, n.cluster.Admin())
+	for quiet := -1; quiet != n.clients.activity() && n.t.Context().Err() == nil; harness.Sleep(n.t.Context(), recoveryLoss) {
+		quiet = n.clients.activity()
+	}
+	signalAll(n.cluster.Nodes, syscall.SIGKILL)
+	for _, node := range n.cluster.Nodes {
+		node.Wait()
+		node.Wipe()
+		if n.random.IntN(2) == 0 {
+			node.Launch()
+		}
+	}
+	n.clients.resting.Store(false)
+	n.firn.Recover("--yes").Output(n.t)
 	n.cluster.Start()
 }
 

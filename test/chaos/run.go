@@ -34,6 +34,7 @@ func Run(t harness.T, o Options) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	running, stop := context.WithCancel(ctx)
 	w := &workload{options: n.cluster.Options(), ctx: ctx, running: running}
+	n.clients = w
 	defer giveUp()
 	defer stop()
 	w.start(o.Seed)

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -32,6 +33,7 @@ type workload struct {
 	// Clients finish what they are doing once running ends, and give up when ctx does.
 	ctx, running context.Context
 	clients      sync.WaitGroup
+	resting      atomic.Bool // no new write begins
 
 	mu        sync.Mutex
 	history   History
@@ -69,6 +71,22 @@ func (w *workload) succeeded(activity string) { w.note(func(*History) { w.succes
 
 func (w *workload) complain(err error) {
 	w.note(func(h *History) { h.Complaints = append(h.Complaints, err) })
+}
+
+// pause comes before each write, and reports whether to make it.
+func (w *workload) pause(d time.Duration) bool {
+	for harness.Sleep(w.running, d) {
+		if !w.resting.Load() {
+			return true
+		}
+	}
+	return false
+}
+
+// activity rises whenever a write or a transaction ends.
+func (w *workload) activity() (count int) {
+	w.note(func(h *History) { count = len(h.Writes) + len(h.Transactions) + w.successes["copying"] })
+	return count
 }
 
 // clientOptions has timeouts short enough for clients to move on, and retry, within a fault.
@@ -116,7 +134,7 @@ func writeOf(r *kgo.Record, err error) Write {
 func (w *workload) produce(wr *writer, codec kgo.CompressionCodec) {
 	client := w.client(kgo.ProducerBatchCompression(codec), kgo.StopProducerOnDataLossDetected(), kgo.ProducerBatchMaxBytes(16<<10))
 	defer client.Close()
-	for harness.Sleep(w.running, 20*time.Millisecond) {
+	for w.pause(20 * time.Millisecond) {
 		for range min(wr.Int64N(16), 2000-client.BufferedProduceRecords()) {
 			client.Produce(w.ctx, wr.next(hotTopic, tieredTopic), w.produced)
 		}
@@ -142,7 +160,7 @@ func (w *workload) produced(r *kgo.Record, err error) {
 func (w *workload) transact(wr *writer) {
 	for name := 0; harness.Sleep(w.running, 100*time.Millisecond); {
 		client := w.client(kgo.TransactionalID(fmt.Sprintf("writer-%d-%d", wr.last.Writer, name)))
-		for harness.Sleep(w.running, 30*time.Millisecond) && w.transaction(client, wr) {
+		for w.pause(30*time.Millisecond) && w.transaction(client, wr) {
 		}
 		client.Close()
 		if wr.IntN(10) == 0 {
@@ -191,7 +209,7 @@ func (w *workload) copy(member int) {
 		if err != nil {
 			panic(err) // only invalid options cause this
 		}
-		for harness.Sleep(w.running, 50*time.Millisecond) && w.copyOnce(session) {
+		for w.pause(50*time.Millisecond) && w.copyOnce(session) {
 		}
 		session.Close()
 	}

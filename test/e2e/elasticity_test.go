@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -16,44 +15,20 @@ import (
 	"firn/test/harness"
 )
 
-const (
-	elasticTopic      = "elastic"
-	elasticPartitions = 12
-)
-
-// trickle writes to every partition of elasticTopic until the function that it returns is called.
-// That function returns what was acknowledged, and fails the test if any write failed.
-func trickle(t *testing.T, f *harness.Firn, prefix string) (finish func() []string) {
-	client := f.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }))
-	ctx, cancel := context.WithCancel(t.Context())
-	var writer sync.WaitGroup
-	var acknowledged []string
-	var failure error
-	var slowest time.Duration
-	writer.Go(func() {
-		for round := 0; failure == nil && harness.Sleep(ctx, 20*time.Millisecond); round++ {
-			var records []*kgo.Record
-			for partition := range int32(elasticPartitions) {
-				value := fmt.Sprint(prefix, "-", partition, "-", round)
-				records = append(records, &kgo.Record{Topic: elasticTopic, Partition: partition, Value: []byte(value)})
-				acknowledged = append(acknowledged, value)
-			}
-			began := time.Now()
-			failure = client.ProduceSync(patiently(t), records...).FirstErr()
-			slowest = max(slowest, time.Since(began))
-		}
+func startOnMinIO(t *testing.T, agents int, args ...string) *harness.Firn {
+	f := harness.StartFirn(t, harness.FirnOptions{
+		Agents: agents, Bucket: harness.StartMinIO(t).NewBucket(harness.MinIOSDK), Args: args, Settings: []string{noRebalanceDelay},
 	})
-	stop := func() { cancel(); client.Close(); writer.Wait() }
-	t.Cleanup(stop)
-	return func() []string {
-		cancel()
-		writer.Wait()
-		stop()
-		require.NoError(t, failure)
-		t.Logf("%s: %d writes, the slowest took %v", prefix, len(acknowledged), slowest)
-		return acknowledged
+	if agents >= 3 {
+		f.WaitVoters()
 	}
+	return f
+}
+
+// createElastic leaves the number of copies to the fleet.
+func createElastic(t *testing.T, f *harness.Firn) {
+	_, err := f.Admin().CreateTopic(patiently(t), elasticPartitions, -1, nil, elasticTopic)
+	require.NoError(t, err)
 }
 
 // awaitSpread waits until every partition has so many copies, all in sync, and so many agents lead some.
@@ -95,61 +70,161 @@ func addAgents(f *harness.Firn, count int) {
 	f.Start()
 }
 
-func requireExactly(t *testing.T, f *harness.Firn, written []string) {
+func requireCopiesKept(t *testing.T, f *harness.Firn) {
 	t.Helper()
-	got := read(t, f.Cluster, elasticTopic, len(written))
-	slices.Sort(got)
-	require.True(t, slices.Equal(slices.Sorted(slices.Values(written)), got), "what was read differs from what was acknowledged")
+	admin := f.Admin()
+	defer admin.Close()
+	topics, err := admin.ListTopics(patiently(t), elasticTopic)
+	require.NoError(t, err)
+	require.Len(t, topics[elasticTopic].Partitions, elasticPartitions)
+	topics.EachPartition(func(p kadm.PartitionDetail) {
+		require.GreaterOrEqual(t, len(p.Replicas), 3)
+		require.GreaterOrEqual(t, len(p.ISR), 2)
+	})
+	configs, err := admin.DescribeTopicConfigs(patiently(t), elasticTopic)
+	require.NoError(t, err)
+	minISR := slices.IndexFunc(configs[0].Configs, func(c kadm.Config) bool { return c.Key == "min.insync.replicas" })
+	require.Equal(t, "2", configs[0].Configs[minISR].MaybeValue())
 }
 
 func TestScalingOutInAndThroughZeroLosesNothing(t *testing.T) {
-	f := harness.StartFirn(t, harness.FirnOptions{Args: []string{"--replace-after", "2s"}})
-	_, err := f.Admin().CreateTopic(patiently(t), elasticPartitions, -1, nil, elasticTopic)
-	require.NoError(t, err)
-	finish := trickle(t, f, "scaling")
+	f := startOnMinIO(t, 1, "--replace-after", "2s")
+	createElastic(t, f)
+	franz, java := trickle(t, f, "franz"), startJavaPair(t, f)
+	franz.carriesOn("the start")
 	addAgents(f, 2)
 	awaitSpread(t, f, 3, 3)
+	franz.carriesOn("1 to 3")
 	addAgents(f, 3)
 	awaitSpread(t, f, 3, 6)
+	franz.carriesOn("3 to 6")
+	first := f.Nodes[0]
 	retire(t, f, f.Nodes[:3]...)
 	awaitSpread(t, f, 3, 3)
-	written := finish()
+	franz.carriesOn("6 to 3")
 
 	retire(t, f, f.Nodes...)
-	addAgents(f, 3)
-	finish = trickle(t, f, "resumed")
+	// The clients have only their bootstrap address to come back to.
+	f.Nodes = append(f.Nodes, first)
+	addAgents(f, 2)
 	awaitSpread(t, f, 3, 3)
-	requireExactly(t, f, append(written, finish()...))
+	franz.carriesOn("3 to 0 to 3")
+	requireExactly(t, f, java.finish(time.Time{}), franz.finish())
 }
 
 func TestRollingRestartAndReplacementFailNoWrite(t *testing.T) {
-	f := harness.StartFirn(t, harness.FirnOptions{Agents: 3})
-	f.WaitVoters()
-	f.CreateTopic(elasticTopic, elasticPartitions)
-	finish := trickle(t, f, "restart")
+	f := startOnMinIO(t, 3)
+	createElastic(t, f)
+	franz, java := trickle(t, f, "franz"), startJavaPair(t, f)
+	franz.carriesOn("the start")
 	for _, n := range f.Nodes {
 		require.Zero(t, n.Terminate())
+		requireCopiesKept(t, f)
 		n.Start()
+		f.WaitInSync()
 	}
-	written := finish()
-
-	finish = trickle(t, f, "replacement")
+	franz.carriesOn("a rolling restart")
 	for _, n := range f.Nodes {
 		retire(t, f, n)
+		requireCopiesKept(t, f)
 		addAgents(f, 1)
 	}
-	requireExactly(t, f, append(written, finish()...))
+	franz.carriesOn("a rolling replacement")
+	requireExactly(t, f, java.finish(time.Time{}), franz.finish())
+}
+
+func TestAnAbsentAgentsCopiesAndVoteMoveToANewOne(t *testing.T) {
+	const replaceAfter = 2 * time.Second
+	f := startOnMinIO(t, 3, "--replace-after", replaceAfter.String())
+	createElastic(t, f)
+	franz := trickle(t, f, "franz")
+	franz.carriesOn("the start")
+	// Two failures in turn would end the quorum if the first vote had not moved.
+	for range 2 {
+		f.Nodes[0].Kill()
+		due := time.Now().Add(replaceAfter)
+		f.Nodes = f.Nodes[1:]
+		addAgents(f, 1)
+		franz.carriesOn("a crash")
+		f.WaitInSync(elasticTopic)
+		t.Logf("the ISRs were full %v after --replace-after", time.Since(due))
+		f.WaitVoters()
+	}
+	requireExactly(t, f, franz.finish())
 }
 
 func TestTenThousandPartitionsParkAndResume(t *testing.T) {
-	f := harness.StartFirn(t, harness.FirnOptions{})
-	f.CreateTopic("wide", 10_000)
-	f.CreateTopic(elasticTopic, 1)
+	f := startOnMinIO(t, 3)
 	written := numbered("old", 10)
+	f.CreateTopic(elasticTopic, 10)
 	write(t, f.Cluster, elasticTopic, written)
+	resume := func(partitions int) {
+		retire(t, f, f.Nodes...)
+		began := time.Now()
+		for range 3 {
+			f.AddAgent().Launch()
+		}
+		client := f.Client(kgo.ConsumeTopics(elasticTopic), kgo.FetchMaxWait(100*time.Millisecond), kgo.RetryTimeout(harness.Patience),
+			kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))
+		defer client.Close()
+		f.Nodes[0].WaitReady()
+		require.Contains(t, written, string(poll(t, client, 1)[0].Value))
+		t.Logf("with %d partitions, an old record was served %v after the start", partitions, time.Since(began))
+		f.Start()
+		require.ElementsMatch(t, written, read(t, f.Cluster, elasticTopic, len(written)))
+	}
+	resume(10)
+	f.CreateTopic("wide", 9_990)
+	resume(10_000)
+}
+
+func writeToEveryPartition(t *testing.T, client *kgo.Client, partitions, round int, acknowledged acknowledgements) {
+	var records []*kgo.Record
+	for partition := range int32(partitions) {
+		records = append(records, &kgo.Record{Topic: elasticTopic, Partition: partition, Value: fmt.Append(nil, partition, "-", round)})
+	}
+	require.NoError(t, client.ProduceSync(patiently(t), records...).FirstErr())
+	for _, r := range records {
+		acknowledged[string(r.Value)] = time.Now()
+	}
+}
+
+func putsOf(f *harness.Firn) (puts []float64) {
+	for _, n := range f.Nodes {
+		puts = append(puts, n.Metric("firn_bucket_requests_total", `op="put"`))
+	}
+	return puts
+}
+
+func TestAThousandSlowPartitionsCostFewPutsAndParkWhole(t *testing.T) {
+	const partitions, packInterval = 1000, 5 * time.Second
+	t.Parallel()
+	f := startOnMinIO(t, 3, "--drain-timeout", "100s")
+	f.CreateTopic(elasticTopic, partitions)
+	client, acknowledged, round := f.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())), acknowledgements{}, 0
+	writeRound := func() { round++; writeToEveryPartition(t, client, partitions, round, acknowledged) }
+	writeRound()
+	harness.Eventually(t, "an idle fleet makes no PUT", func(context.Context) error {
+		before := putsOf(f)
+		if harness.Sleep(t.Context(), packInterval+time.Second); !slices.Equal(before, putsOf(f)) {
+			return fmt.Errorf("%v became %v", before, putsOf(f))
+		}
+		return nil
+	})
+
+	before, began := putsOf(f), time.Now()
+	for ; time.Since(began) < 2*packInterval; harness.Sleep(t.Context(), time.Second) {
+		writeRound()
+	}
+	for i, puts := range putsOf(f) {
+		perSecond := (puts - before[i]) / time.Since(began).Seconds()
+		t.Logf("%.2f PUTs a second", perSecond)
+		require.Positive(t, perSecond)
+		require.Less(t, perSecond, 0.5, "rolls need the other half")
+	}
+
+	writeRound()
 	retire(t, f, f.Nodes...)
-	began := time.Now()
-	addAgents(f, 1)
-	requireExactly(t, f, written)
-	t.Logf("old records were served %v after the start", time.Since(began))
+	addAgents(f, 3)
+	requireExactly(t, f, acknowledged)
 }
