@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"firn/agent/agenttest"
 	"firn/agent/recovery"
@@ -82,6 +84,52 @@ func TestStoppingEveryAgentLosesNothingAndFreesTheirDisks(t *testing.T) {
 	f.Stop(0, 1)
 	_, err = recovery.Run(t.Context(), f.Bucket, 0)
 	require.ErrorIs(t, err, store.ErrParked)
+}
+
+func TestAParkCutShortAfterAnyWriteToTheBucketLosesNothing(t *testing.T) {
+	t.Parallel()
+	f := agenttest.Start(t, agenttest.Options{Agents: 3})
+	var written []string
+	for allowed, parked := int64(1), false; !parked; allowed++ {
+		require.Less(t, allowed, int64(50), "the park never finished")
+		written = append(written, fmt.Sprint("before write ", allowed))
+		produce(t, producer(f), written[len(written)-1])
+		if parked = stopUntilWrite(t, f, allowed); parked {
+			for _, config := range f.Configs {
+				require.NoError(t, os.RemoveAll(config.DataDir))
+			}
+		}
+		f.Restart(0, 1, 2)
+		requireLog(t, f, written...)
+	}
+}
+
+// stopUntilWrite stops every agent, and halts them once the bucket has taken so many writes, the last unanswered.
+func stopUntilWrite(t *testing.T, f *agenttest.Fleet, allowed int64) (parked bool) {
+	ctx, crash := context.WithCancel(within(t, patience))
+	defer crash()
+	var writes atomic.Int64
+	f.Bucket.SetHook(func(_ context.Context, call buckettest.Call, do func() error) error {
+		if call.Op != buckettest.Put && call.Op != buckettest.PutIf {
+			return do()
+		}
+		switch count := writes.Add(1); {
+		case count < allowed:
+			return do()
+		case count == allowed:
+			_ = do()
+			crash()
+		}
+		return buckettest.ErrDown
+	})
+	defer f.Bucket.SetHook(nil)
+	var stops errgroup.Group
+	for _, a := range f.Agents {
+		stops.Go(func() error { return a.Stop(ctx) })
+	}
+	err := stops.Wait()
+	require.NotErrorIs(t, ctx.Err(), context.DeadlineExceeded)
+	return err == nil && ctx.Err() == nil
 }
 
 func TestADrainThatCannotReachTheBucketNamesWhatIsOnlyOnDisk(t *testing.T) {
