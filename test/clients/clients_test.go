@@ -1,0 +1,46 @@
+// Package clients_test runs clients, tools and suites that others wrote. Its
+// tests that call harness.StartCluster also pass on Kafka, under FIRN_TEST_TARGET=kafka.
+package clients_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"firn/test/harness"
+)
+
+// quickGroups spares the tests the waits that are meant for large groups.
+var quickGroups = []string{
+	"group.initial.rebalance.delay.ms=0", "offsets.topic.num.partitions=3", "transaction.state.log.num.partitions=3",
+	"group.consumer.heartbeat.interval.ms=200", "group.consumer.min.heartbeat.interval.ms=200",
+}
+
+// passes runs a program that prints "ok" and a name for each scenario that it gets through.
+func passes(t *testing.T, program harness.Command, scenarios int) {
+	output := program.Output(t)
+	require.Equal(t, scenarios, strings.Count(output, "ok "), output)
+}
+
+// consume reads the next records of "orders" as a group, and commits.
+func consume(t *testing.T, c *harness.Cluster, group string, count int) (values []string) {
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	client := c.Client(kgo.ConsumerGroup(group), kgo.ConsumeTopics("orders"))
+	defer client.Close()
+	for len(values) < count {
+		fetches := client.PollFetches(ctx)
+		require.NoError(t, fetches.Err())
+		fetches.EachRecord(func(r *kgo.Record) { values = append(values, string(r.Value)) })
+	}
+	require.NoError(t, client.CommitUncommittedOffsets(ctx))
+	return values
+}
+
+func TestPythonClients(t *testing.T) {
+	c := harness.StartCluster(t, 1, quickGroups...)
+	passes(t, harness.Python(t, "testdata/clients.py", c.Bootstrap()), 4)
+}
