@@ -62,36 +62,42 @@ linters:
         agent:
           files: ["${config-path}/agent/*.go", "!$test"]
           deny: [pkg: firn/cmd]
+        agent-recovery:
+          files: ["${config-path}/agent/recovery/**", "!$test"]
+          deny: [pkg: firn/cmd, pkg: firn/agent$]
         agent-console:
           files: ["${config-path}/agent/console/**", "!$test"]
           deny: [pkg: firn/cmd, pkg: firn/agent$]
         agent-api:
           files: ["${config-path}/agent/api/**", "!$test"]
           deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console]
+        agent-status:
+          files: ["${config-path}/agent/status/**", "!$test"]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api]
         agent-group:
           files: ["${config-path}/agent/group/**", "!$test"]
-          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/txn]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/status, pkg: firn/agent/txn]
         agent-txn:
           files: ["${config-path}/agent/txn/**", "!$test"]
-          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/group]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/status, pkg: firn/agent/group]
         agent-coordinator:
           files: ["${config-path}/agent/coordinator/**", "!$test"]
-          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/group, pkg: firn/agent/txn]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/status, pkg: firn/agent/group, pkg: firn/agent/txn]
         agent-replica:
           files: ["${config-path}/agent/replica/**", "!$test"]
-          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/status, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator]
         agent-fleet:
           files: ["${config-path}/agent/fleet/**", "!$test"]
-          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator, pkg: firn/agent/replica]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/status, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator, pkg: firn/agent/replica]
         agent-peer:
           files: ["${config-path}/agent/peer/**", "!$test"]
-          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator, pkg: firn/agent/replica, pkg: firn/agent/fleet]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/status, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator, pkg: firn/agent/replica, pkg: firn/agent/fleet]
         agent-auth:
           files: ["${config-path}/agent/auth/**", "!$test"]
-          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator, pkg: firn/agent/replica, pkg: firn/agent/fleet, pkg: firn/agent/peer, pkg: firn/agent/quota]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/status, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator, pkg: firn/agent/replica, pkg: firn/agent/fleet, pkg: firn/agent/peer, pkg: firn/agent/quota]
         agent-quota:
           files: ["${config-path}/agent/quota/**", "!$test"]
-          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator, pkg: firn/agent/replica, pkg: firn/agent/fleet, pkg: firn/agent/peer, pkg: firn/agent/auth]
+          deny: [pkg: firn/cmd, pkg: firn/agent$, pkg: firn/agent/recovery, pkg: firn/agent/console, pkg: firn/agent/api, pkg: firn/agent/status, pkg: firn/agent/group, pkg: firn/agent/txn, pkg: firn/agent/coordinator, pkg: firn/agent/replica, pkg: firn/agent/fleet, pkg: firn/agent/peer, pkg: firn/agent/auth]
         metadata-controller:
           files: ["${config-path}/metadata/controller/**", "!$test"]
           deny: [pkg: firn/cmd, pkg: firn/agent, pkg: firn/tier$, pkg: firn/tier/compact, pkg: firn/tier/cold, pkg: firn/tier/hot, pkg: firn/tier/producer]

@@ -55,7 +55,7 @@ test-tools: build tools
 test-all: test test-tools
 
 lint:
-	scripts/install-tools.sh python-clients python-lint golangci-lint shellcheck tflint opentofu
+	scripts/install-tools.sh python-clients python-lint golangci-lint shellcheck tflint opentofu deno
 	go vet ./...
 	go -C test vet ./...
 	"$(TOOLS)/golangci-lint" run --build-tags outside ./...
@@ -63,6 +63,8 @@ lint:
 	"$(TOOLS)/ruff" check --no-cache $(shell git ls-files '*.py')
 	"$(TOOLS)/mypy" --strict --ignore-missing-imports --cache-dir /dev/null --python-executable "$(FIRN_TOOLS)/python-clients/bin/python" $(shell git ls-files '*.py')
 	"$(TOOLS)/shellcheck" .ci/run $(shell git ls-files '*.sh')
+	DENO_NO_UPDATE_CHECK=1 "$(TOOLS)/deno" lint $(shell git ls-files '*.js')
+	DENO_NO_UPDATE_CHECK=1 "$(TOOLS)/deno" check $(shell git ls-files '*.js')
 	"$(TOOLS)/tofu" fmt -check -diff -recursive terraform localstack
 	"$(TOOLS)/tflint" --chdir terraform --recursive --config "$(CURDIR)/.tflint.hcl"
 

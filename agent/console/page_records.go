@@ -101,7 +101,7 @@ func recordRow(r record) g.Node {
 		tier = h.I(h.Class("objects"), h.Title("read from the bucket"))
 	}
 	note := g.If(r.Note != "", badge("warn", r.Note))
-	content := g.Node(h.Td(h.ColSpan("3"), badge("", r.Note)))
+	content := h.Td(h.ColSpan("3"), badge("", r.Note))
 	if !r.Marker {
 		headers := g.Map(r.Headers, func(header header) g.Node {
 			return h.Span(h.Class("header"), faint(header.Key+": "), field(header.Value))

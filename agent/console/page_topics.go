@@ -126,7 +126,7 @@ func partitionsCard(v *visit, t status.Topic, readable bool) g.Node {
 	}))
 	rows := g.Map(partitions, func(p status.Partition) g.Node {
 		index := strconv.Itoa(int(p.Index))
-		label, figures := g.Text(index), g.Node(h.Td(h.ColSpan("5"), faint("No leader gave figures.")))
+		label, figures := g.Text(index), h.Td(h.ColSpan("5"), faint("No leader gave figures."))
 		if readable {
 			label = link(address("/records", "topic", t.Name, "partition", index), index)
 		}

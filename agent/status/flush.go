@@ -40,7 +40,7 @@ func (s *Service) Flush(ctx context.Context) error {
 		case round > 0:
 			time.Sleep(flushRoundPause)
 		}
-		_, failure = callLive[struct{}](ctx, s.Peers, s.Member.Image(), flushMethod, struct{}{})
+		_, failure = Ask[struct{}](ctx, s, flushMethod, struct{}{})
 		if failure != nil {
 			failure = fmt.Errorf("the flush did not finish: %w", failure)
 		}

@@ -83,6 +83,11 @@ func (s *Service) Gather(ctx context.Context, q Query) (*Fleet, error) {
 	return v.fleet(q), ctx.Err()
 }
 
+// Ask is callLive for the agents that are live now.
+func Ask[Resp any](ctx context.Context, s *Service, method string, request any) (answers map[int32]*Resp, failure error) {
+	return callLive[Resp](ctx, s.Peers, s.Member.Image(), method, request)
+}
+
 // callLive calls all live agents at once, and returns the answers by agent id with one of the failures.
 func callLive[Resp any](ctx context.Context, peers *peer.Node, img *metadata.Image, method string, request any) (answers map[int32]*Resp, failure error) {
 	answers = map[int32]*Resp{}

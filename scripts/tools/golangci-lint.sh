@@ -1,3 +1,2 @@
-need go
-GOBIN=$prefix/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+from_conda golangci-lint=2.12.2
 expose golangci-lint

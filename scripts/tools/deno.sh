@@ -1,0 +1,2 @@
+from_conda deno=2.8.0
+expose deno
