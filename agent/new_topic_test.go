@@ -18,8 +18,11 @@ func TestATopicCreatedWhileTheLinksAreBusyReplicates(t *testing.T) {
 	f := agenttest.Start(t, agenttest.Options{Agents: 3, Settings: []string{"num.partitions=3"}})
 	client := producer(f, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
 	produce(t, client, "first")
-	busy, rest := context.WithCancel(within(t, patience))
+	// The traffic lasts to the end: a silent link is dialled anew, which would hide a lost answer.
+	busy, rest := context.WithCancel(t.Context())
 	var writers sync.WaitGroup
+	defer writers.Wait()
+	defer rest()
 	for partition := range int32(3) {
 		writers.Go(func() {
 			for busy.Err() == nil {
@@ -28,8 +31,6 @@ func TestATopicCreatedWhileTheLinksAreBusyReplicates(t *testing.T) {
 		})
 	}
 	_, err := kadm.NewClient(f.Client()).CreateTopic(within(t, patience), partitions, 3, nil, "new")
-	rest()
-	writers.Wait()
 	require.NoError(t, err)
 
 	var records []*kgo.Record

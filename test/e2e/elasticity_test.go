@@ -57,9 +57,11 @@ func retire(t *testing.T, f *harness.Firn, nodes ...*harness.Node) {
 	}
 	for _, n := range nodes {
 		require.Zero(t, n.Wait(), n.Name)
-		n.Wipe()
 	}
 	t.Logf("%d agent(s) stopped in %v", len(nodes), time.Since(began))
+	for _, n := range nodes {
+		n.Wipe()
+	}
 	f.Nodes = slices.DeleteFunc(slices.Clone(f.Nodes), func(n *harness.Node) bool { return slices.Contains(nodes, n) })
 }
 
