@@ -100,6 +100,57 @@ func (r *tallyReader) require(t *testing.T, records int64) {
 
 var fewCoordinators = []string{noRebalanceDelay, "offsets.topic.num.partitions=3", "transaction.state.log.num.partitions=3"}
 
+func TestStreamsJavaAndLibrdkafkaAreExactWhileAgentsAndApplicationsAreKilled(t *testing.T) {
+	c := harness.StartCluster(t, 3, fewCoordinators...)
+	c.CreateTopic("input", 3)
+	commands := map[string]harness.Command{
+		"streams":    streamsProgram(t, "Count", c.Bootstrap(), "input", "streams", t.TempDir()),
+		"java":       streamsProgram(t, "Copy", c.Bootstrap(), "input", "java"),
+		"librdkafka": harness.Python(t, "testdata/streams/copy_topic.py", c.Bootstrap(), "input", "librdkafka"),
+	}
+	outputs := map[*harness.Process]*tallyReader{}
+	for name, command := range commands {
+		c.CreateTopic(name, 3)
+		application := harness.NewProcess(t, name, command)
+		application.Launch()
+		outputs[application] = readTally(c, name)
+	}
+	input := startTally(t, c, "input")
+	catchUp := func(records int64, when string, excused ...string) {
+		for application, output := range outputs {
+			if slices.Contains(excused, application.Name) {
+				continue
+			}
+			output.require(t, records)
+			require.True(t, application.Running(), "%s gave up", application.Name)
+		}
+		t.Logf("%d records are exact %s", records, when)
+	}
+	goOn := func(when string, excused ...string) { catchUp(input.written.Load()+5*tallyKeys, when, excused...) }
+
+	goOn("at first")
+	for _, n := range c.Nodes {
+		c.WaitInSync()
+		n.Kill()
+		// librdkafka can wait for ever for a group coordinator that has left the metadata:
+		// https://github.com/confluentinc/librdkafka/issues/5511
+		goOn("without "+n.Name, "librdkafka")
+		n.Start()
+		for application := range outputs {
+			application.Kill()
+			application.Launch()
+		}
+		goOn("after the applications were killed")
+	}
+	input.stop()
+	catchUp(input.written.Load(), "in the end")
+	for application, output := range outputs {
+		for key, latest := range output.latest {
+			require.EqualValues(t, input.written.Load()/tallyKeys, latest, "%s of %s", key, application.Name)
+		}
+	}
+}
+
 func TestKafkaTransactionsFindsAndAbortsAnOpenTransaction(t *testing.T) {
 	c := harness.StartCluster(t, 1, fewCoordinators...)
 	c.CreateTopic("ledger", 1)
