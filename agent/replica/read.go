@@ -116,7 +116,7 @@ func (p *Partition) View(currentLeaderEpoch int32, followerWillDo bool) (View, e
 	switch {
 	case p.removed:
 		return v, notLeader(p.id)
-	case currentLeaderEpoch >= 0 && currentLeaderEpoch < v.LeaderEpoch:
+	case currentLeaderEpoch != -1 && currentLeaderEpoch < v.LeaderEpoch:
 		return v, kafkaerr.New(kerr.FencedLeaderEpoch, "%s is in leader epoch %d", name(p.id), v.LeaderEpoch)
 	case currentLeaderEpoch > v.LeaderEpoch:
 		return v, kafkaerr.New(kerr.UnknownLeaderEpoch, "this agent knows %s in leader epoch %d", name(p.id), v.LeaderEpoch)
