@@ -241,11 +241,9 @@ func TestLogFollowsTheModelThroughACrashAtEveryBucketCall(t *testing.T) {
 	for at, reached := int32(1), true; reached && at < 500 && !t.Failed(); at++ {
 		for _, applied := range []bool{false, true} {
 			t.Run(fmt.Sprint("call ", at, " applied ", applied), func(t *testing.T) {
-				reached = false
-				newTrial(t, seed, func(call int32) (bool, bool) {
-					reached = reached || call == at
-					return call == at, applied
-				}).run(steps)
+				m := newTrial(t, seed, func(call int32) (bool, bool) { return call == at, applied })
+				m.run(steps)
+				reached = m.calls.Load() >= at
 				crashes++
 			})
 		}

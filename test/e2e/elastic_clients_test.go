@@ -236,5 +236,5 @@ func requireExactly(t *testing.T, f *harness.Firn, writers ...acknowledgements) 
 		}
 		total += len(acknowledged)
 	}
-	require.Equal(t, total, len(values), "records that were never acknowledged")
+	require.Zero(t, len(values)-total, "records that were never acknowledged")
 }

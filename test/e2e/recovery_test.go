@@ -30,7 +30,7 @@ func TestRecoveryRefusesWhileAFleetThatItCannotReachLives(t *testing.T) {
 	require.NotZero(t, result.ExitCode)
 	require.Contains(t, result.Stderr, "alive")
 	f.CreateTopic("still-serving", 1)
-	require.EqualValues(t, 1, n.Metric("firn_metadata_era"))
+	require.InDelta(t, 1, n.Metric("firn_metadata_era"), 0)
 }
 
 func TestAFleetThatLostEveryDiskIsRecoveredUnderRunningClients(t *testing.T) {
@@ -117,5 +117,5 @@ func awaitLoggedWait(t *testing.T, n *harness.Node, voter string) {
 		}
 		return fmt.Errorf("no line names %s and the command", voter)
 	})
-	require.EqualValues(t, 1, n.Metric("firn_metadata_waiting"))
+	require.InDelta(t, 1, n.Metric("firn_metadata_waiting"), 0)
 }

@@ -73,7 +73,7 @@ func startSite(t *testing.T) *site {
 		Args: []string{"--listen", "SSL=" + mutual, "--advertise", "SSL=" + s.mutual, "--listen", "INSIDE=" + s.inside},
 		Settings: []string{
 			"listener.security.protocol.map=INSIDE:SASL_PLAINTEXT", "ssl.client.auth=requested",
-			"firn.tls.client.ca.file=" + saveAsWindowsDoes(t, certificate[strings.Index(certificate, "-----BEGIN CERT"):]),
+			"firn.tls.client.ca.file=" + saveAsWindowsDoes(t, certificate[max(0, strings.Index(certificate, "-----BEGIN CERT")):]),
 			"group.initial.rebalance.delay.ms=0", "offsets.topic.num.partitions=1",
 		},
 	})

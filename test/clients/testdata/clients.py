@@ -7,7 +7,7 @@ from typing import Any
 
 import confluent_kafka as ck
 import kafka
-from confluent_kafka.admin import AdminClient, ConfigResource
+from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 BOOTSTRAP = sys.argv[1]
