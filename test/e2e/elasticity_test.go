@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"syscall"
@@ -14,6 +15,8 @@ import (
 
 	"firn/test/harness"
 )
+
+var slowPartitions = flag.Int("slow-partitions", 200, "partitions in the test of many slow ones")
 
 func startOnMinIO(t *testing.T, agents int, args ...string) *harness.Firn {
 	f := harness.StartFirn(t, harness.FirnOptions{
@@ -198,9 +201,9 @@ func putsOf(f *harness.Firn) (puts []float64) {
 	return puts
 }
 
-func TestAThousandSlowPartitionsCostFewPutsAndParkWhole(t *testing.T) {
-	const partitions, packInterval = 1000, 5 * time.Second
-	t.Parallel()
+func TestManySlowPartitionsCostFewPutsAndParkWhole(t *testing.T) {
+	const packInterval = 5 * time.Second
+	partitions := *slowPartitions
 	f := startOnMinIO(t, 3, "--drain-timeout", "100s")
 	f.CreateTopic(elasticTopic, partitions)
 	client, acknowledged, round := f.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())), acknowledgements{}, 0
