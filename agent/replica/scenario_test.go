@@ -294,6 +294,18 @@ func TestOffsetsGoOnAfterEveryRecordWasDeletedAndTheFleetParked(t *testing.T) {
 	require.Len(t, w.truth[0], 4)
 }
 
+func TestLeaderElectedDuringAParkUploadsItsOwnLog(t *testing.T) {
+	w, a, _, _ := trio(t)
+	for _, n := range w.nodes {
+		w.decide(controller.Drain{Agent: n.id, AgentEpoch: n.process.self.Epoch})
+	}
+	w.settle(time.Second)
+	require.True(t, w.state(0).Parked)
+	w.fence(w.processOf(a.id))
+	require.False(t, w.state(0).Parked)
+	w.park(t)
+}
+
 func TestLeaderDoesNotServeFromABucketThatLostRecords(t *testing.T) {
 	w, a, _, _ := trio(t)
 	w.park(t)

@@ -58,6 +58,8 @@ func (p *draft) setLeader(id int32) {
 	p.Leader = id
 	p.LeaderEpoch++
 	p.Successor, p.Awaiting, p.Reports = 0, nil, nil
+	// A new leader may hold records past the end that was uploaded, and go on to commit them.
+	p.Parked = p.Parked && id == metadata.NoLeader
 }
 
 // dropAbsent takes fenced agents out of the ISR, all but the last member.

@@ -160,9 +160,9 @@ func tokenOf(t *testing.T, secret string) string {
 // requireNATSShut tries every port of the agent but its three public ones.
 func requireNATSShut(t *testing.T, n *harness.Node) {
 	var ports []string
-	harness.Eventually(t, "NATS has its client port, its route port and one for each other voter", func(context.Context) error {
+	harness.Eventually(t, "NATS has its client port, its route port and one that leads to the next voter", func(context.Context) error {
 		ports = slices.DeleteFunc(n.Listening(), func(a string) bool { return a == n.Address || a == n.PeerAddress || a == n.HTTPAddress })
-		if len(ports) != 4 {
+		if len(ports) != 3 {
 			return fmt.Errorf("it has %v", ports)
 		}
 		return nil
