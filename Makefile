@@ -50,7 +50,7 @@ test-race:
 # Real clients, MinIO and a short chaos run, against the built binary.
 test-tools: build tools
 	$(if $(TOOL_TESTS),FIRN_TEST_MINIO_BIN="$(TOOLS)/minio" go test -tags outside -timeout 10m $(TOOL_TESTS))
-	go -C test test -count 1 -p 1 -timeout 30m ./...
+	go -C test test -count 1 -p 2 -timeout 30m ./...
 
 test-all: test test-tools
 
