@@ -101,19 +101,20 @@ func (s *Server) Serve(listener net.Listener, secure *tls.Config, open func(*Con
 }
 
 func (s *Server) start(socket net.Conn, open func(*Conn) (Session, error)) error {
-	resetOnClose(socket, true)
 	remote, _ := netip.ParseAddrPort(socket.RemoteAddr().String())
 	address, limits := remote.Addr().Unmap(), s.limits()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.ctx.Err() != nil:
+		resetOnClose(socket, true)
 		return s.ctx.Err()
 	case len(s.conns) >= min(limits.MaxConnections, s.fileLimit):
 		return fmt.Errorf("%d connections are open: raise max.connections or the limit on open files", len(s.conns))
 	case s.byAddress[address] >= limits.MaxConnectionsPerIP:
 		return fmt.Errorf("its address has %d connections: raise max.connections.per.ip", s.byAddress[address])
 	}
+	resetOnClose(socket, true) // until Conn.count ends that
 	now := time.Now()
 	c := &Conn{
 		server: s, socket: socket, address: address, frames: NewFrameReader(socket, math.MaxInt32), sender: NewSender(socket),
