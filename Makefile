@@ -13,6 +13,9 @@ DIST_TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 # Container images are built where Docker answers, unless this is set empty.
 DIST_IMAGES ?= $(shell docker info >/dev/null 2>&1 && echo yes)
 
+# The linter's cache holds absolute paths, so two checkouts must not share one.
+export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/golangci-lint
+
 TOOLS := $(FIRN_TOOLS)/bin
 # The packages with tests that need outside tools, behind the build tag "outside".
 TOOL_TESTS = $(sort $(dir $(shell grep -rlE '^//go:build .*\boutside\b' --include='*_test.go' ./agent ./cmd ./metadata ./tier ./wire)))
