@@ -228,6 +228,22 @@ func (p *Process) CPU() time.Duration {
 	return p.pastCPU + l.cmd.ProcessState.UserTime() + l.cmd.ProcessState.SystemTime()
 }
 
+// ThreadCPU is the part of CPU that was used by the running threads whose names contain text.
+func (p *Process) ThreadCPU(text string) (total time.Duration) {
+	if !p.Running() {
+		return 0
+	}
+	threads, err := procfs.AllThreads(p.current.Load().cmd.Process.Pid)
+	require.NoError(p.t, err)
+	for _, thread := range threads {
+		// An error means that the thread has just ended.
+		if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, text) {
+			total += time.Duration(stat.CPUTime() * float64(time.Second))
+		}
+	}
+	return total
+}
+
 // ResidentBytes is the memory in use now.
 func (p *Process) ResidentBytes() int64 {
 	proc, err := p.proc()

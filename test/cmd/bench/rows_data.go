@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 	"sync"
@@ -14,30 +13,6 @@ import (
 
 	"firn/test/harness"
 )
-
-// warmUp gets Kafka's produce, replication and fetch paths compiled: it sends
-// small batches, in rounds, until two in a row have made a record no cheaper.
-func warmUp(t *trial) {
-	const maxRounds, gain = 18, 0.95
-	topic := t.topic(t.plan.partitions)
-	p := t.producer(topic, traffic{batchBytes: 2 << 10})
-	defer p.Close()
-	r := t.read(topic, false)
-	defer func() { r.until(p.finish().bytes) }()
-	best, idleRounds := math.Inf(1), 0
-	for round := range maxRounds {
-		cpuBefore, recordsBefore := t.CPU(), p.records
-		t.measure(p.flood)
-		cost := (t.CPU() - cpuBefore).Seconds() / float64(p.records-recordsBefore)
-		t.Logf("  warm-up round %d: %s CPU-µs a record", round+1, figure(cost*1e6))
-		if idleRounds++; cost < gain*best {
-			best, idleRounds = cost, 0
-		}
-		if idleRounds == 2 || p.records*int64(t.plan.recordBytes) >= t.plan.maxBytes {
-			return
-		}
-	}
-}
 
 func produce(f traffic) func(*trial) {
 	return func(t *trial) {

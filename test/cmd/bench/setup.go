@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"firn/test/harness"
 )
@@ -31,10 +32,21 @@ type contender struct {
 	topicsMade int
 }
 
-// kafkaJVM is what kafka-server-start.sh uses.
+// CPU leaves out the JVM's compilers, which a broker that has run for days no longer needs.
+func (c *contender) CPU() time.Duration { return c.Cluster.CPU() - c.compilerCPU() }
+
+func (c *contender) compilerCPU() (total time.Duration) {
+	for _, n := range c.Nodes {
+		total += n.ThreadCPU("CompilerThre")
+	}
+	return total
+}
+
+// kafkaJVM is what kafka-server-start.sh uses, but for the last flag.
 var kafkaJVM = []string{
 	"-server", "-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
 	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
+	"-XX:-UseDynamicNumberOfCompilerThreads", // or their CPU could not be told from the rest
 }
 
 func (s setup) prepare(t harness.T, name string) *contender {

@@ -65,19 +65,23 @@ func (t *table) String() string {
 	return out.String()
 }
 
-// advantage is above 1 where Firn is better, whichever way the metric points.
-func (l *line) advantage() string {
+// ratio is above 1 where Firn is better, whichever way the metric points.
+func (l *line) ratio() (ratio float64, compared bool) {
 	if len(l.values[kafka]) == 0 || len(l.values[firn]) == 0 {
-		return "-"
+		return 0, false
 	}
 	above, below := median(l.values[kafka]), median(l.values[firn])
 	if l.metric.moreIsBetter {
 		above, below = below, above
 	}
-	if below == 0 {
-		return "-"
+	return above / below, below != 0
+}
+
+func (l *line) advantage() string {
+	if ratio, compared := l.ratio(); compared {
+		return fmt.Sprintf("%.2f×", ratio)
 	}
-	return fmt.Sprintf("%.2f×", above/below)
+	return "-"
 }
 
 func spread(sorted []float64) string {

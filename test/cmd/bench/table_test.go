@@ -1,6 +1,8 @@
 package main
 
 import (
+	"encoding/xml"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,6 +22,20 @@ func TestAdvantageIsAboveOneWhereFirnIsBetter(t *testing.T) {
 |  | p99, ms | 2.00 (1.00 to 3.00) | 8.00 (4.00 to 12.0) | 0.25× |
 | alone | broker memory, MiB | - | 20.0 | - |
 `)
+}
+
+func TestSavedMeasurementsJoinLaterOnesInTheTableAndTheChart(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "results.csv")
+	openJournal(t, path).record(t, `"a", <b>`, megabytesPerSecond, kafka, 100)
+	later := openJournal(t, path)
+	later.record(t, `"a", <b>`, megabytesPerSecond, firn, 300)
+	require.Contains(t, later.String(), "| MB/s | 100 | 300 | 3.00× |")
+
+	var drawn struct {
+		Texts []string `xml:"text"`
+	}
+	require.NoError(t, xml.Unmarshal(later.chart(), &drawn))
+	require.Subset(t, drawn.Texts, []string{`"a", <b>`, "3.0×"})
 }
 
 func TestQuantileIsTheNearestRank(t *testing.T) {

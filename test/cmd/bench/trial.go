@@ -124,11 +124,13 @@ func (t *trial) reportLatencies(latencies []time.Duration) {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
 
-// bucketRequests is 0 for Kafka, which tiers to files.
-func (t *trial) bucketRequests() (total float64) {
+func (t *trial) bucketRequests() float64 { return t.firnMetric("firn_bucket_requests_total") }
+
+// firnMetric sums over the agents, and is 0 for Kafka.
+func (t *trial) firnMetric(name string) (total float64) {
 	for _, n := range t.Nodes {
 		if t.Name == firn && n.Running() {
-			total += n.Metric("firn_bucket_requests_total")
+			total += n.Metric(name)
 		}
 	}
 	return total
@@ -143,7 +145,17 @@ func (t *trial) diskBytes() (total int64) {
 	return total
 }
 
-func (t *trial) waitForUploads() { t.waitUntilStill(t.plan.settle, t.bucketBytes) }
+// waitForUploads waits for Firn's tail packs too, which come only every few seconds.
+func (t *trial) waitForUploads() {
+	t.waitUntilStill(t.plan.settle, t.bucketBytes)
+	harness.Eventually(t, "the bucket has every record", func(ctx context.Context) error {
+		if unsaved := t.firnMetric("firn_unsaved_age_seconds"); unsaved > 0 {
+			harness.Sleep(ctx, 500*time.Millisecond) // scrapes count as the brokers' CPU
+			return fmt.Errorf("one has waited for %v s", unsaved)
+		}
+		return nil
+	})
+}
 
 // waitUntilStill returns once size has moved by less than a megabyte for the
 // given time: metadata never stops changing altogether.
