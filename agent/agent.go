@@ -136,12 +136,25 @@ func (a *Agent) openStore(ctx context.Context) (err error) {
 		Listener: a.peerSocket.listener, Address: a.PeerAddress(), Authority: a.authority, Logger: a.logger, Metrics: a.metrics,
 	})
 	a.onClose(a.peers.Close)
-	a.store, err = store.Open(ctx, store.Options{Dir: a.dir.metadata(), Bucket: a.bucket, Peers: a.peers, Logger: a.logger, Metrics: a.metrics})
+	a.store, err = store.Open(ctx, store.Options{
+		Dir: a.dir.metadata(), Bucket: a.bucket, Peers: a.peers, MayResume: a.checkLogins, Logger: a.logger, Metrics: a.metrics,
+	})
 	if err != nil {
 		return err
 	}
 	a.onClose(a.store.Close)
+	if err := a.checkLogins(a.store.Image()); err != nil {
+		return err
+	}
 	return a.dir.claimLogs(a.store.Image().Cluster, a.logger)
+}
+
+// checkLogins keeps a forgotten variable from opening a secured cluster to everyone on this machine.
+func (a *Agent) checkLogins(image *metadata.Image) error {
+	if !image.Cluster.Secured || a.policy.Authenticates() || a.config.Insecure {
+		return nil
+	}
+	return errors.New("this cluster has logins and ACLs, and this agent would serve it without them: set FIRN_SECRET and FIRN_ADMIN_PASSWORD, or pass --insecure")
 }
 
 func (a *Agent) join(ctx context.Context) (err error) {
@@ -151,16 +164,22 @@ func (a *Agent) join(ctx context.Context) (err error) {
 	go func() { cancel(a.storeEnded(ctx)) }()
 	a.member, err = fleet.Join(ctx, fleet.Options{
 		Store: a.store, Peers: a.peers, LogDir: a.dir.logs(), Listeners: a.advertised(), Rack: a.config.Rack,
-		Static: a.static.Fleet, DevAgents: a.config.DevAgents, ReplaceAfter: a.config.ReplaceAfter,
+		Static: a.static.Fleet, Secured: a.policy.Authenticates(), DevAgents: a.config.DevAgents, ReplaceAfter: a.config.ReplaceAfter,
 		Logger: a.logger, Metrics: a.metrics,
 	})
 	if err != nil && a.store.Parked() {
 		return errParked
 	}
-	if err == nil {
-		a.onStop(a.member.Close)
+	if err != nil {
+		return err
 	}
-	return err
+	a.onStop(a.member.Close)
+	for key, value := range a.member.Image().Cluster.Static {
+		if _, given := a.static.Fleet[key]; !given {
+			a.logger.Warn("keeping a setting that this agent lacks, since its default could lose data; --set another value to change it", "key", key, "value", value)
+		}
+	}
+	return nil
 }
 
 func (a *Agent) openLogs() (err error) {

@@ -100,3 +100,24 @@ func TestAnAgentWhoseVotersAreGoneIsAliveButNotReady(t *testing.T) {
 	_, err := net.Dial("tcp", config.HTTPListen)
 	require.Error(t, err)
 }
+
+func TestP9AnAgentWithoutLoginsNeitherJoinsNorResumesASecuredCluster(t *testing.T) {
+	t.Parallel()
+	f := agenttest.Start(t, agenttest.Options{Configure: func(_ int, c *agent.Config) {
+		c.Secrets, c.AdminPassword = []string{"start-test-secret-0123456789abcdefghijklmnop"}, "dummy"
+	}})
+	forgetful := f.Configs[0]
+	forgetful.DataDir, forgetful.AdminPassword = t.TempDir(), ""
+	forgetful.Listen, forgetful.PeerListen, forgetful.HTTPListen = []string{"127.0.0.1:0"}, "127.0.0.1:0", "127.0.0.1:0"
+	_, err := agent.Start(within(t, patience), forgetful)
+	require.ErrorContains(t, err, "FIRN_ADMIN_PASSWORD")
+
+	f.Stop(0)
+	forgetful.DataDir, forgetful.Secrets = t.TempDir(), nil
+	_, err = agent.Start(within(t, patience), forgetful)
+	require.ErrorContains(t, err, "FIRN_ADMIN_PASSWORD")
+
+	// An empty disk resumes only a cluster that is still parked.
+	f.Configs[0].DataDir, f.Configs[0].AdminPassword, f.Configs[0].Insecure = t.TempDir(), "", true
+	f.Restart(0)
+}

@@ -10,7 +10,10 @@ type Cluster struct {
 	Controller int32 `json:"controller,omitempty"`
 	// Parking is set while every live agent is draining.
 	Parking bool `json:"parking,omitempty"`
-	// Static holds the --set values of the agent that registered last, and Dynamic the defaults set at run time.
+	// Secured is set for good once an agent has asked its clients who they are.
+	Secured bool `json:"secured,omitempty"`
+	// Static holds the --set values of the agent that registered last, with those that settings.Succeed keeps.
+	// Dynamic holds the defaults set at run time.
 	Static  map[string]string `json:"static,omitempty"`
 	Dynamic map[string]string `json:"dynamic,omitempty"`
 	// GrownCopies is the highest min(3, agents) that the fleet has reached.

@@ -50,6 +50,8 @@ type Options struct {
 	Rack        string
 	// Static holds the fleet-wide --set values.
 	Static map[string]string
+	// Secured says that the agent authenticates its clients.
+	Secured bool
 	// DevAgents is the number of agents under firn dev, and 0 otherwise.
 	DevAgents    int
 	ReplaceAfter time.Duration
@@ -106,7 +108,7 @@ func Join(ctx context.Context, o Options) (*Member, error) {
 		registration: controller.Register{
 			PeerAddress: cmp.Or(o.PeerAddress, o.Peers.Address()), Listeners: o.Listeners, Rack: o.Rack, StoreID: o.Store.Self().StoreID,
 			DiskID: disk.ID, BootID: bootID(), Starts: disk.Starts, CleanStart: disk.CleanStart, ProcessID: rand.Text(),
-			Static: o.Static, DevAgents: o.DevAgents,
+			Static: o.Static, Secured: o.Secured, DevAgents: o.DevAgents,
 		},
 	}
 	m.life, m.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -60,13 +60,13 @@ Secrets come from a variable, or from the file that the variable with _FILE appe
 	flags.StringArrayVar(&config.Advertise, "advertise", nil, "`[NAME=]HOST:PORT` by which clients reach that listener (repeatable)")
 	flags.StringVar(&config.PeerListen, "peer-listen", agent.DefaultPeerListen, "`HOST:PORT` for other agents")
 	flags.StringVar(&config.PeerAdvertise, "peer-advertise", "", "`HOST:PORT` by which other agents reach this one")
-	flags.StringVar(&config.HTTPListen, "http-listen", agent.DefaultHTTPListen, "`HOST:PORT` for /readyz, /healthz and /metrics")
+	flags.StringVar(&config.HTTPListen, "http-listen", agent.DefaultHTTPListen, "`HOST:PORT` for the console, /readyz, /healthz and /metrics")
 	flags.StringVar(&config.Rack, "rack", "", "`NAME` of this agent's rack or zone; copies go to distinct ones")
 	flags.StringArrayVar(&config.Settings, "set", nil, setHelp)
 	flags.StringVar(&diskBudget, "disk-budget", "", "`SIZE` that the logs may take, such as 100GiB (default 80% of the volume)")
 	flags.DurationVar(&config.ReplaceAfter, "replace-after", fleet.DefaultReplaceAfter, "how long an agent may be absent before its copies move")
 	flags.DurationVar(&drainTimeout, "drain-timeout", defaultDrainTimeout, "how long a stop may take")
-	flags.BoolVar(&config.Insecure, "insecure", false, "allow ports off loopback without authentication and TLS")
+	flags.BoolVar(&config.Insecure, "insecure", false, "allow ports off loopback without logins and TLS, and no logins in a cluster that has had them")
 	logging.register(flags, "info")
 	return cmd
 }

@@ -53,6 +53,7 @@ func newDevCommand() *cobra.Command {
 	flags.StringVar(&dev.shared.DataDir, "data-dir", "firn-data", "`DIR` for all data")
 	flags.StringVar(&dev.shared.BucketURL, "bucket", "", bucketHelp+" (default a folder in the data folder)")
 	flags.StringArrayVar(&dev.shared.Settings, "set", nil, setHelp)
+	flags.BoolVar(&dev.shared.Insecure, "insecure", false, "serve without logins a cluster that has had them")
 	logging.register(flags, "warn")
 	return cmd
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"firn/metadata"
+	"firn/metadata/settings"
 	"firn/wire/kafkaerr"
 )
 
@@ -28,7 +29,8 @@ func (e Register) decide(d *decision) {
 	d.fenceAll(e.Fence)
 	d.write(agent.Record())
 	d.editCluster(func(c *metadata.Cluster) {
-		c.LastAgentEpoch, c.Static, c.DevAgents = agent.Epoch, e.Static, e.DevAgents
+		c.LastAgentEpoch, c.Static, c.DevAgents = agent.Epoch, settings.Succeed(c.Static, e.Static), e.DevAgents
+		c.Secured = c.Secured || e.Secured
 		if e.TakeOver {
 			c.Controller = agent.ID
 		}

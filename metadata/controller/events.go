@@ -28,6 +28,8 @@ type Register struct {
 	ProcessID  string
 	Static     map[string]string
 	DevAgents  int
+	// Secured says that the agent authenticates its clients.
+	Secured bool
 	// TakeOver is for a voter that finds no controller to register with. It is a TakeOver in the same decision.
 	TakeOver bool
 	Fence    []Member

@@ -19,6 +19,8 @@ const manualStart = "# Settings\n\n" +
 	"`--set KEY=VALUE`. The `--set` values of the agent that started last hold for the whole fleet. Keys mean what they do in Kafka, and\n" +
 	"an unknown one is refused. Unless set, `default.replication.factor` grows to 3 with the fleet, and `min.insync.replicas` is 2 from\n" +
 	"three copies up. Segments roll at 128 MiB or one hour at the latest.\n\n" +
+	"A `--set` value that guards data better than the default stays when a later agent leaves it out, until one gives another value. These are\n" +
+	"longer retention of records, tombstones and offsets, a cleanup policy without `delete`, a compaction lag, flushing, and more copies or in-sync replicas.\n\n" +
 	"`go test ./metadata/settings -update` writes this page from the code.\n"
 
 func quoted(words ...string) string {

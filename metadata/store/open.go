@@ -178,6 +178,11 @@ func (op *opener) resume(ctx context.Context, l local, d descriptor, version buc
 		}
 		return d, err
 	}
+	if op.MayResume != nil {
+		if err := op.MayResume(img); err != nil {
+			return d, err
+		}
+	}
 	d.Life++
 	d.State, d.Previous, d.Notice = stateRunning, nil, ""
 	d.Generation = op.alone(l, d.Generation.Number+1, img.Revision)

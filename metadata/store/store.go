@@ -43,6 +43,8 @@ type Options struct {
 	Peers   Peers
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
+	// MayResume, if set, can refuse to resume a cluster, which then stays parked.
+	MayResume func(*metadata.Image) error
 
 	restartWait time.Duration
 }
