@@ -64,13 +64,13 @@ func (b *builder) add(record Record) error {
 	case deletedKind:
 		return b.addDeleted(rest, record)
 	case aclKind:
-		return addTo(&b.next.acls, b.base.acls, record)
+		return addTo(b, &b.next.acls, b.base.acls, record)
 	case userKind:
-		return addTo(&b.next.users, b.base.users, record)
+		return addTo(b, &b.next.users, b.base.users, record)
 	case groupKind:
-		return addTo(&b.next.groups, b.base.groups, record)
+		return addTo(b, &b.next.groups, b.base.groups, record)
 	case quotaKind:
-		return addTo(&b.next.quotas, b.base.quotas, record)
+		return addTo(b, &b.next.quotas, b.base.quotas, record)
 	default:
 		return errors.New("this build knows no such kind of record: upgrade Firn")
 	}
@@ -84,7 +84,8 @@ func own[V any](t **table[V], base *table[V]) *table[V] {
 	return *t
 }
 
-func addTo[V any](t **table[V], base *table[V], record Record) error {
+func addTo[V any, P stored[V]](b *builder, t **table[V], base *table[V], record Record) error {
+	b.next.recordBytes += growth[V, P]((*t).get(record.Key), record)
 	value, err := decode[V](record.Value)
 	own(t, base).set(record.Key, value)
 	return err
@@ -125,6 +126,7 @@ func (b *builder) addTopic(idText string, value []byte) error {
 	id, idErr := parseTopicID(idText)
 	head, err := decode[Topic](value)
 	change := b.change(id)
+	b.next.recordBytes += growth(change.head, Record{Key: topicKey(id), Value: value})
 	change.head, change.resolve = head, true
 	return errors.Join(idErr, err)
 }
@@ -146,6 +148,7 @@ func (b *builder) addDeleted(idText string, record Record) error {
 	if deleted != nil {
 		deleted.ID, deleted.Revision = id, b.next.Revision
 	}
+	b.next.recordBytes += growth(b.next.deleted.get(record.Key), record)
 	own(&b.next.deleted, b.base.deleted).set(record.Key, deleted)
 	return errors.Join(idErr, err)
 }

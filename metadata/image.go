@@ -22,6 +22,7 @@ type Image struct {
 	topicsByID     *table[Topic]
 	topicsByName   *table[Topic]
 	partitionCount int
+	recordBytes    int // of all but the cluster, its agents and its partitions
 	deleted        *table[DeletedTopic]
 	acls           *table[ACL]
 	users          *table[User]

@@ -2,6 +2,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"time"
@@ -23,6 +24,12 @@ func Decide(img *metadata.Image, event Event, now time.Time) ([]metadata.Record,
 	event.decide(d)
 	for _, id := range d.edited {
 		d.records = append(d.records, d.edits[id].Record(id.topic, id.index))
+	}
+	if outgrows(img, event, d.records) {
+		for i, err := range d.result.Errors {
+			d.result.Errors[i] = cmp.Or(err, errFull)
+		}
+		return nil, d.result
 	}
 	return d.records, d.result
 }

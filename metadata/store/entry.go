@@ -17,8 +17,9 @@ const (
 	entryMagic       = "FRNM"
 	entryVersion     = 1
 	entryHeaderBytes = len(entryMagic) + 1 + crc32.Size
-	maxEntryBytes    = 16 << 20
 	maxInflatedBytes = 512 << 20
+	// maxEntryBytes takes the largest Image with room to spare, and is under the 32 MiB of a JetStream message.
+	maxEntryBytes = metadata.MaxSizeBytes + 4<<20
 )
 
 var (
