@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -8,8 +9,6 @@ import (
 	"net"
 	"sync/atomic"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -31,6 +30,8 @@ var ErrFrameSize = errors.New("bad frame size")
 type FrameReader struct {
 	conn          net.Conn
 	raw           syscall.RawConn // nil under TLS
+	secure        *tls.Conn
+	under         *cipherConn
 	maxFrameBytes int
 	received      atomic.Int64
 
@@ -48,6 +49,7 @@ type FrameReader struct {
 // NewFrameReader takes over all reading from c.
 func NewFrameReader(c net.Conn, maxFrameBytes int) *FrameReader {
 	r := &FrameReader{conn: c, raw: rawSocket(c), maxFrameBytes: maxFrameBytes}
+	r.secure, r.under = cipherOf(c)
 	r.syscall = r.call
 	return r
 }
@@ -108,7 +110,10 @@ func (r *FrameReader) peek(n int) ([]byte, error) {
 }
 
 func (r *FrameReader) read() error {
-	if r.raw == nil {
+	switch {
+	case r.under != nil:
+		return r.readSecure()
+	case r.raw == nil:
 		return r.readStream()
 	}
 	r.failure = nil
@@ -118,12 +123,26 @@ func (r *FrameReader) read() error {
 	return r.failure
 }
 
-// readStream cannot tell whether a read will wait, so between frames it uses a buffer of one TLS record at most.
-func (r *FrameReader) readStream() error {
-	r.guessBytes = min(r.guessBytes, maxTLSRecordBytes)
-	if r.start == r.end {
+func (r *FrameReader) readSecure() error {
+	for err := r.secure.Handshake(); ; err = r.under.receive(max(r.needBytes, r.guessBytes)) {
+		if err != nil {
+			return err
+		}
+		room := r.room()
+		n, err := r.under.decrypt(r.secure, room)
+		if n > 0 {
+			r.filled(n, len(room))
+			return nil // TLS repeats any error that matters
+		}
+		if !errors.Is(err, errNoneArrived) {
+			return err
+		}
 		r.rest()
 	}
+}
+
+// readStream is for a connection that is no socket.
+func (r *FrameReader) readStream() error {
 	room := r.room()
 	n, err := r.conn.Read(room)
 	if r.filled(n, len(room)); n > 0 {
@@ -134,16 +153,16 @@ func (r *FrameReader) readStream() error {
 
 func (r *FrameReader) call(fd uintptr) (done bool) {
 	room := r.room()
-	n, err := unix.Read(int(fd), room)
+	n, err := readSocket(fd, room)
 	switch {
 	case n > 0:
 		r.filled(n, len(room))
-	case errors.Is(err, unix.EAGAIN):
+	case errors.Is(err, syscall.EAGAIN):
 		r.rest()
 		return false
 	case err == nil:
 		r.failure = io.EOF
-	case !errors.Is(err, unix.EINTR):
+	default:
 		r.failure = err
 	}
 	return true

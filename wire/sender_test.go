@@ -47,7 +47,12 @@ func pair(t testing.TB, secure bool) (near, far net.Conn) {
 	}
 	authority, err := certs.New("7c1f0e5ab94d2386fd07b6e41a9c58d3e2b8740f6a1d95c3")
 	require.NoError(t, err)
-	return tls.Server(&gatherConn{Conn: near}, authority.PeerTLS()), tls.Client(far, authority.PeerTLS())
+	server, client := tls.Server(UnderTLS(near), authority.PeerTLS()), tls.Client(UnderTLS(far), authority.PeerTLS())
+	shaken := make(chan error)
+	go func() { shaken <- client.Handshake() }()
+	require.NoError(t, server.Handshake())
+	require.NoError(t, <-shaken)
+	return server, client
 }
 
 func overBothTransports(t *testing.T, test func(t *testing.T, near, far net.Conn)) {

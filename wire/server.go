@@ -89,7 +89,7 @@ func (s *Server) Serve(listener net.Listener, secure *tls.Config, open func(*Con
 			continue
 		}
 		if secure != nil {
-			socket = tls.Server(&gatherConn{Conn: socket}, secure)
+			socket = tls.Server(UnderTLS(socket), secure)
 		}
 		if err := s.start(socket, open); err != nil {
 			if !errors.Is(err, context.Canceled) {

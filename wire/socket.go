@@ -23,8 +23,8 @@ func transport(c net.Conn) net.Conn {
 	if secure, ok := c.(*tls.Conn); ok {
 		c = secure.NetConn()
 	}
-	if gathered, ok := c.(*gatherConn); ok {
-		return gathered.Conn
+	if under, ok := c.(*cipherConn); ok {
+		return under.Conn
 	}
 	return c
 }
@@ -49,4 +49,13 @@ func peerClosed(c net.Conn) (closed bool) {
 		})
 	}
 	return closed
+}
+
+// readSocket reads from a socket that never blocks.
+func readSocket(fd uintptr, p []byte) (n int, err error) {
+	for {
+		if n, err = unix.Read(int(fd), p); err != unix.EINTR { //nolint:errorlint // a bare errno
+			return n, err
+		}
+	}
 }

@@ -18,8 +18,6 @@ const (
 	maxStepBytes = 128 << 10
 	// maxVectors is under IOV_MAX everywhere.
 	maxVectors = 512
-	// maxTLSRecordBytes is the most that TLS writes in one record.
-	maxTLSRecordBytes = 16 << 10
 )
 
 var errSocketFull = errors.New("the socket is full")
@@ -27,11 +25,14 @@ var errSocketFull = errors.New("the socket is full")
 // writer sends one list of parts, a system call at a time. One goroutine uses it at a time.
 type writer struct {
 	conn   net.Conn
-	raw    syscall.RawConn // nil under TLS
-	gather *gatherConn     // nil unless it lies under conn
+	raw    syscall.RawConn // nil if writes to conn can only wait
+	secure *tls.Conn
+	under  *cipherConn
 	parts  []Part
 	next   int
 	corked bool
+	// encryptedBytes of the parts are in records that have not all been sent.
+	encryptedBytes int
 
 	// These carry a call into syscall and back. The functions are bound once, to allocate nothing.
 	vectors         [][]byte
@@ -45,8 +46,8 @@ type writer struct {
 func (w *writer) init(c net.Conn) {
 	w.conn, w.raw, w.syscall = c, rawSocket(c), w.call
 	w.corkOn, w.corkOff = func(fd uintptr) { setCork(fd, 1) }, func(fd uintptr) { setCork(fd, 0) }
-	if secure, ok := c.(*tls.Conn); ok {
-		w.gather, _ = secure.NetConn().(*gatherConn)
+	if w.secure, w.under = cipherOf(c); w.under != nil {
+		w.raw = w.under.raw
 	}
 }
 
@@ -88,10 +89,13 @@ func (w *writer) step(wait bool) (n int, err error) {
 	if w.advance(0); w.empty() {
 		return 0, nil
 	}
-	if w.raw == nil {
-		n, err = w.stepStream()
-	} else {
+	switch {
+	case w.under != nil:
+		n, err = w.stepSecure(wait)
+	case w.raw != nil:
 		n, err = w.stepSocket(wait)
+	default:
+		n, err = w.join(w.conn.Write)
 	}
 	w.advance(n)
 	return n, err
@@ -105,6 +109,27 @@ func (w *writer) stepSocket(wait bool) (int, error) {
 		w.corked = true
 		_ = w.raw.Control(w.corkOn)
 	}
+	return w.send(wait)
+}
+
+// stepSecure counts bytes as written only once all their records have been.
+func (w *writer) stepSecure(wait bool) (n int, err error) {
+	if w.encryptedBytes == 0 {
+		w.encryptedBytes, err = w.join(func(p []byte) (int, error) { return len(p), w.under.encrypt(w.secure, p) })
+	}
+	if err == nil {
+		err = w.under.drain(func(records []byte) (int, error) {
+			w.vectors = append(w.vectors[:0], records)
+			return w.send(wait)
+		})
+	}
+	if !errors.Is(err, errSocketFull) {
+		n, w.encryptedBytes = w.encryptedBytes, 0
+	}
+	return n, err
+}
+
+func (w *writer) send(wait bool) (int, error) {
 	w.wait, w.written, w.failure = wait, 0, nil
 	err := w.raw.Write(w.syscall)
 	clear(w.vectors)
@@ -186,10 +211,10 @@ func (w *writer) call(fd uintptr) (done bool) {
 	return true
 }
 
-// stepStream joins the leading parts into one blocking write, because each write costs TLS a record.
-func (w *writer) stepStream() (int, error) {
+// join passes the leading parts to write as one, because each write costs TLS a record.
+func (w *writer) join(write func([]byte) (int, error)) (int, error) {
 	if p := w.parts[w.next]; p.File == nil && (len(p.Bytes) >= maxStepBytes || w.next == len(w.parts)-1) {
-		return w.writeStream(p.Bytes[:min(len(p.Bytes), maxStepBytes)])
+		return write(p.Bytes[:min(len(p.Bytes), maxStepBytes)])
 	}
 	room := takeBuffer(maxStepBytes)
 	defer room.drop()
@@ -204,12 +229,5 @@ func (w *writer) stepStream() (int, error) {
 		}
 		filled += len(into)
 	}
-	return w.writeStream(room.bytes[:filled])
-}
-
-func (w *writer) writeStream(p []byte) (int, error) {
-	if w.gather != nil && len(p) > maxTLSRecordBytes {
-		return w.gather.writeThrough(w.conn, p)
-	}
-	return w.conn.Write(p)
+	return write(room.bytes[:filled])
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"firn/agent/auth/certs"
+	"firn/wire"
 )
 
 const (
@@ -127,7 +128,7 @@ func (n *Node) Dial(ctx context.Context, address, service string) (net.Conn, err
 	}
 	conn := raw
 	if n.tls != nil {
-		conn = tls.Client(raw, n.tls)
+		conn = tls.Client(wire.UnderTLS(raw), n.tls)
 	}
 	n.mu.RLock()
 	greeting := hello{cluster: n.cluster, service: service}
@@ -185,7 +186,7 @@ func (n *Node) accept() {
 func (n *Node) admit(raw net.Conn) (conn net.Conn, serve func(net.Conn)) {
 	conn = raw
 	if n.tls != nil {
-		conn = tls.Server(raw, n.tls)
+		conn = tls.Server(wire.UnderTLS(raw), n.tls)
 	}
 	err := handshake(n.ctx, raw, func() error {
 		greeting, err := readHello(conn)
