@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"firn/tier/bucket"
 	"firn/tier/cold"
 	"firn/tier/hot"
 )
@@ -16,6 +17,8 @@ const (
 	packInterval = 5 * time.Second
 	// A log with this much waiting is rolled and uploaded instead of packed, so that its bytes travel once.
 	maxTailBytes = 16 << 20
+	// A longer tail goes up from its file, which saves memory but costs system calls of its own.
+	maxCopiedTailBytes = 64 << 10
 	// A log may be evicted or removed while it is being packed; the round then starts again without it.
 	packAttempts = 3
 )
@@ -82,11 +85,16 @@ func (l *Log) tail() (tail cold.Tail, ok bool) {
 	if base >= o.Committed || l.hot.DamagedEnd() > base {
 		return tail, false
 	}
-	if sizeBytes, err := l.hot.BytesBetween(base, o.Committed); err != nil || sizeBytes >= maxTailBytes {
+	sizeBytes, err := l.hot.BytesBetween(base, o.Committed)
+	if err != nil || sizeBytes >= maxTailBytes {
 		l.Hurry()
 		return tail, false
 	}
-	return cold.Tail{ID: l.coldID(), Start: o.Start, Base: base, End: o.Committed, Scan: l.scanner(base, o.Committed)}, true
+	tail = cold.Tail{ID: l.coldID(), Start: o.Start, Base: base, End: o.Committed, Scan: l.scanner(base, o.Committed)}
+	if sizeBytes > maxCopiedTailBytes {
+		tail.Spans = func() ([]bucket.Part, func(), error) { return l.spans(base, o.Committed) }
+	}
+	return tail, true
 }
 
 // trimPacks deletes the packs whose records are all in objects or of deleted topics.

@@ -143,16 +143,26 @@ func (l *Log) appendObject(ctx context.Context, t *term, base, end int64, compre
 		Start: min(l.Offsets().Start, end), Base: base, End: end, OpenOffset: point.OldestOpen,
 		Scan: l.scanner(base, end), Aborted: l.hot.AbortedIn(base, end), State: point.History, Compress: compress,
 	}
-	spans, err := l.hot.Spans(base, end)
-	for _, span := range spans {
-		defer span.Release()
-		object.Spans = append(object.Spans, bucket.Part{File: span.File, Offset: span.Position, Length: int64(span.SizeBytes)})
-		sizeBytes += int64(span.SizeBytes)
-	}
+	spans, release, err := l.spans(base, end)
+	defer release()
 	if err != nil {
 		return 0, err
 	}
-	return sizeBytes, t.cold.Append(ctx, t.epoch, object)
+	object.Spans = spans
+	return bucket.Body{Parts: spans}.SizeBytes(), t.cold.Append(ctx, t.epoch, object)
+}
+
+// spans opens the files that hold a range of offsets. The caller runs release, after an error too.
+func (l *Log) spans(base, end int64) (parts []bucket.Part, release func(), err error) {
+	spans, err := l.hot.Spans(base, end)
+	for _, span := range spans {
+		parts = append(parts, bucket.Part{File: span.File, Offset: span.Position, Length: int64(span.SizeBytes)})
+	}
+	return parts, func() {
+		for _, span := range spans {
+			span.Release()
+		}
+	}, err
 }
 
 func (l *Log) scanner(base, end int64) cold.Scan {

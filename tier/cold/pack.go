@@ -2,7 +2,6 @@ package cold
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"firn/tier/bucket"
-	"firn/wire/batch"
 )
 
 const (
@@ -32,6 +30,8 @@ type Tail struct {
 	// Start is the log start.
 	Start, Base, End int64
 	Scan             Scan
+	// Spans, if set, opens exactly the bytes of Scan, which are then uploaded in place. The caller runs release, after an error too.
+	Spans func() (spans []bucket.Part, release func(), err error)
 }
 
 // run is one row of a pack's directory: adjacent batches of one partition.
@@ -71,51 +71,6 @@ func eraPrefix(era int64) string { return fmt.Sprintf("%s%d/", tailsPrefix, era)
 
 func (s *Store) ownPacksPrefix() string {
 	return fmt.Sprintf("%s%d/", eraPrefix(s.options.Era), s.options.AgentID)
-}
-
-// WritePacks stores the tails in as few objects as the writer's buffer allows.
-func (s *Store) WritePacks(ctx context.Context, tails []Tail) error {
-	var data []byte
-	var runs []run
-	for _, t := range tails {
-		err := t.Scan(func(b batch.Batch) error {
-			if len(data) >= s.options.Limits.BufferBytes {
-				if err := s.putPack(ctx, data, runs); err != nil {
-					return err
-				}
-				data, runs = data[:0], runs[:0]
-			}
-			if n := len(runs); n == 0 || runs[n-1].ID != t.ID || runs[n-1].End != b.BaseOffset() {
-				runs = append(runs, run{ID: t.ID, Start: t.Start, Base: b.BaseOffset(), Position: int64(len(data)), FirstEpoch: b.LeaderEpoch()})
-			}
-			r := &runs[len(runs)-1]
-			r.End, r.SizeBytes, r.CRC = b.LastOffset()+1, r.SizeBytes+uint32(len(b)), extendByBatch(r.CRC, b)
-			data = append(data, b...)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if len(runs) == 0 {
-		return nil
-	}
-	return s.putPack(ctx, data, runs)
-}
-
-func (s *Store) putPack(ctx context.Context, data []byte, runs []run) error {
-	directory := seal(packMagic, runs)
-	body := bucket.Body{Parts: []bucket.Part{{Bytes: data}, {Bytes: directory}}}
-	for _, r := range runs {
-		body.CRC32C = joinCRC(body.CRC32C, r.CRC, int(r.SizeBytes))
-	}
-	body.CRC32C = joinCRC(body.CRC32C, checksum(directory), len(directory))
-	key := s.ownPacksPrefix() + rand.Text() + ".pack"
-	if err := s.bucket.Put(ctx, key, body); err != nil {
-		return err
-	}
-	s.packs.track(key, runs)
-	return nil
 }
 
 func (s *Store) readDirectory(ctx context.Context, pack bucket.Object) ([]run, error) {
