@@ -41,7 +41,7 @@ func (p *Partition) readAhead(m *Manifest, offset, windowBytes int64) {
 			return nil
 		}
 		if x, err := p.index(waiter{}, e); err == nil {
-			windowBytes = p.prefetch(e, x, x.blockPast(offset), windowBytes)
+			windowBytes = p.prefetch(e, x, blockPast(x.blocks, offset), windowBytes)
 		} else {
 			windowBytes -= e.LogBytes
 		}

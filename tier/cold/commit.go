@@ -21,8 +21,9 @@ type Segment struct {
 	// Aborted has every aborted transaction whose marker is in the run.
 	Aborted []producer.Aborted
 	// State is the caller's record of producers and leader epochs at End.
-	State    []byte
-	Compress bool
+	State []byte
+	// Compress and ListKeys are as in Style.
+	Compress, ListKeys bool
 }
 
 func (s Segment) checkFollows(m *Manifest) error {
@@ -47,7 +48,7 @@ func (p *Partition) Append(ctx context.Context, epoch int32, s Segment) error {
 	if err := s.checkFollows(p.Manifest()); err != nil {
 		return err
 	}
-	w := p.NewWriter(epoch, s.Compress)
+	w := p.NewWriter(epoch, Style{s.Compress, s.ListKeys})
 	defer w.Close()
 	w.spans, w.inPlace = s.Spans, len(s.Spans) > 0
 	w.Begin(s.Base, s.OpenOffset, s.Aborted)
@@ -91,7 +92,7 @@ func Dirty(b batch.Batch, nowMs int64) Cleanliness {
 
 // Expire raises the log start, as far as the manifest's end, and lets go of the objects below it.
 func (p *Partition) Expire(ctx context.Context, epoch int32, start int64) error {
-	w := p.NewWriter(epoch, false)
+	w := p.NewWriter(epoch, Style{})
 	defer w.Close()
 	return w.commit(ctx, func(e *edit) error {
 		if start < e.End || len(e.Entries) == 0 {

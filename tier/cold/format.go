@@ -30,15 +30,15 @@ type block struct {
 }
 
 type indexHeader struct {
-	Base, End                             int64
-	Blocks, Aborted, StateBytes, StateCRC uint32
+	Base, End                                        int64
+	Blocks, KeyBlocks, Aborted, StateBytes, StateCRC uint32
 }
 
 // index is all that a segment object says of itself.
 type index struct {
 	indexHeader
-	blocks  []block
-	aborted []producer.Aborted
+	blocks, keyBlocks []block
+	aborted           []producer.Aborted
 }
 
 func corruptf(format string, args ...any) error {
@@ -88,8 +88,8 @@ func unseal(magic string, tail []byte) ([]byte, error) {
 }
 
 func (x *index) encode() []byte {
-	x.Blocks, x.Aborted = uint32(len(x.blocks)), uint32(len(x.aborted))
-	return seal(segmentMagic, x.indexHeader, x.blocks, x.aborted)
+	x.Blocks, x.KeyBlocks, x.Aborted = uint32(len(x.blocks)), uint32(len(x.keyBlocks)), uint32(len(x.aborted))
+	return seal(segmentMagic, x.indexHeader, x.blocks, x.keyBlocks, x.aborted)
 }
 
 // decodeIndex reads the end of a segment object, and checks it against the object's entry.
@@ -100,18 +100,23 @@ func decodeIndex(tail []byte, e Entry) (*index, error) {
 	}
 	var x index
 	n, err := binary.Decode(data, order, &x.indexHeader)
-	if err != nil || len(data) != n+int(x.Blocks)*binary.Size(block{})+int(x.Aborted)*binary.Size(producer.Aborted{}) {
+	rowCount := int(x.Blocks) + int(x.KeyBlocks)
+	if err != nil || len(data) != n+rowCount*binary.Size(block{})+int(x.Aborted)*binary.Size(producer.Aborted{}) {
 		return nil, corruptf("its index has the wrong length")
 	}
-	x.blocks, x.aborted = make([]block, x.Blocks), make([]producer.Aborted, x.Aborted)
-	blockBytes, _ := binary.Decode(data[n:], order, x.blocks) // the length is checked above
-	_, _ = binary.Decode(data[n+blockBytes:], order, x.aborted)
-	position, end := int64(0), x.Base
-	for _, b := range x.blocks {
-		if b.Position != position || b.End <= end || b.End > x.End || b.RawBytes > maxBlockBytes || b.StoredBytes > b.RawBytes {
-			return nil, corruptf("its blocks are out of order")
+	rows := make([]block, rowCount)
+	x.blocks, x.keyBlocks, x.aborted = rows[:x.Blocks], rows[x.Blocks:], make([]producer.Aborted, x.Aborted)
+	rowBytes, _ := binary.Decode(data[n:], order, rows) // the length is checked above
+	_, _ = binary.Decode(data[n+rowBytes:], order, x.aborted)
+	var position int64
+	for _, blocks := range [][]block{x.blocks, x.keyBlocks} {
+		end := x.Base
+		for _, b := range blocks {
+			if b.Position != position || b.End <= end || b.End > x.End || b.RawBytes > maxBlockBytes || b.StoredBytes > b.RawBytes {
+				return nil, corruptf("its blocks are out of order")
+			}
+			position, end = position+int64(b.StoredBytes), b.End
 		}
-		position, end = position+int64(b.StoredBytes), b.End
 	}
 	if x.Base != e.Base || x.End != e.End || position+int64(x.StateBytes)+int64(len(tail)) != e.SizeBytes {
 		return nil, corruptf("it is not the object that the manifest describes")

@@ -20,7 +20,7 @@ func FuzzJoinCRC(f *testing.F) {
 
 // The fuzzers seal their input, since they would never find a checksum.
 func FuzzIndexAndDirectory(f *testing.F) {
-	x := index{indexHeader{End: 5}, []block{{End: 5, StoredBytes: 70, RawBytes: 70}}, []producer.Aborted{{LastOffset: 4}}}
+	x := index{indexHeader{End: 5}, []block{{End: 5, StoredBytes: 60, RawBytes: 60}}, []block{{End: 5, Position: 60, StoredBytes: 10, RawBytes: 10}}, []producer.Aborted{{LastOffset: 4}}}
 	for _, sealed := range [][]byte{x.encode(), seal(packMagic, []run{{End: 1, SizeBytes: 70}})} {
 		f.Add(sealed[:len(sealed)-footerBytes])
 	}

@@ -10,6 +10,7 @@ const (
 	manifestName  = "manifest"
 	segmentSuffix = ".seg"
 	pageSuffix    = ".page"
+	scratchSuffix = ".scratch"
 )
 
 // Entry describes a segment object, or sums up a page of older entries.
@@ -29,6 +30,8 @@ type Entry struct {
 	// NewestMs is MaxTimestamp, or the time of the upload if no record has a timestamp.
 	NewestMs int64 `json:"newestMs"`
 	Aborts   int64 `json:"aborts,omitempty"`
+	// Keyed says that the object has a key list, or that its writer found one not worth having.
+	Keyed bool `json:"keyed,omitempty"`
 	Cleanliness
 }
 
@@ -37,7 +40,7 @@ type Cleanliness struct {
 	// DirtyBytes have never been compacted. The first of their batches has the time DirtySinceMs.
 	DirtyBytes   int64 `json:"dirty,omitempty"`
 	DirtySinceMs int64 `json:"dirtySinceMs,omitempty"`
-	// PendingEnd is one past the first tombstone or marker that waits only for its time, or 0.
+	// PendingEnd is 0 unless a tombstone or marker may wait only for its time. None does below PendingEnd-1.
 	PendingEnd int64 `json:"pending,omitempty"`
 	// Stale lists superseded records that were too few to rewrite the object for. A page keeps one.
 	Stale []int64 `json:"stale,omitempty"`
@@ -81,8 +84,6 @@ func summarize(entries []Entry) Entry {
 type Cleaning struct {
 	End  int64 `json:"end"`
 	AtMs int64 `json:"atMs"`
-	// Unfinished is set if more was ready than the pass had memory for.
-	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // Garbage is keys that the manifest has let go of, to delete once readers have finished with them.

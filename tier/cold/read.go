@@ -109,7 +109,7 @@ func (p *Partition) gather(w waiter, m *Manifest, r ReadRequest) (Records, error
 		if err != nil {
 			return err
 		}
-		for i := x.blockPast(r.Offset); i < len(x.blocks); i++ {
+		for i := blockPast(x.blocks, r.Offset); i < len(x.blocks); i++ {
 			data, err := p.block(w, e, x, i)
 			if err == nil {
 				err = g.take(data)
@@ -142,8 +142,8 @@ func (p *Partition) gather(w waiter, m *Manifest, r ReadRequest) (Records, error
 	return out, nil
 }
 
-func (x *index) blockPast(offset int64) int {
-	return sort.Search(len(x.blocks), func(i int) bool { return x.blocks[i].End > offset })
+func blockPast(blocks []block, offset int64) int {
+	return sort.Search(len(blocks), func(i int) bool { return blocks[i].End > offset })
 }
 
 // emptyBatch carries a consumer over offsets that compaction has emptied, when no record follows them.

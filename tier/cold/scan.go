@@ -40,14 +40,34 @@ func (p *Partition) ScanObject(ctx context.Context, e Entry, from, limit int64, 
 	return p.scanObject(ctx, e, from, limit, fn, true)
 }
 
+// ScanKeys is ScanObject for a caller that needs no more of a batch than batch.Editor.Keys leaves.
+// It reads the object's key list if there is one.
+func (p *Partition) ScanKeys(ctx context.Context, e Entry, from, limit int64, fn func(batch.Batch) error) error {
+	x, err := p.index(blocking(ctx), e)
+	if err != nil {
+		return err
+	}
+	if len(x.keyBlocks) == 0 {
+		return p.scanBlocks(ctx, e, x.blocks, from, limit, fn, true)
+	}
+	return p.scanBlocks(ctx, e, x.keyBlocks, from, limit, fn, true)
+}
+
 func (p *Partition) scanObject(ctx context.Context, e Entry, from, limit int64, fn func(batch.Batch) error, paced bool) error {
 	x, err := p.index(blocking(ctx), e)
-	if err != nil || from >= limit {
+	if err != nil {
 		return err
+	}
+	return p.scanBlocks(ctx, e, x.blocks, from, limit, fn, paced)
+}
+
+func (p *Partition) scanBlocks(ctx context.Context, e Entry, blocks []block, from, limit int64, fn func(batch.Batch) error, paced bool) (err error) {
+	if from >= limit {
+		return nil
 	}
 	room := scanRooms.Get().(*scanRoom)
 	defer scanRooms.Put(room)
-	for blocks := x.blocks[x.blockPast(from):min(x.blockPast(limit-1)+1, len(x.blocks))]; len(blocks) > 0; {
+	for blocks = blocks[blockPast(blocks, from):min(blockPast(blocks, limit-1)+1, len(blocks))]; len(blocks) > 0; {
 		n := 1
 		for n < len(blocks) && blocks[n].Position-blocks[0].Position < maxRequestBytes {
 			n++

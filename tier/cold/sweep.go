@@ -61,6 +61,28 @@ func (p *Partition) deleteNames(ctx context.Context, names []string) error {
 	return p.store.bucket.Delete(ctx, keys...)
 }
 
+// protect keeps the sweep from a key that no manifest names yet.
+func (p *Partition) protect(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.uploading == nil {
+		p.uploading = map[string]bool{}
+	}
+	p.uploading[name] = true
+}
+
+// unprotect undoes protect, and asks for a sweep if the keys may be left over.
+func (p *Partition) unprotect(names []string, leftOver bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, name := range names {
+		delete(p.uploading, name)
+	}
+	if len(names) > 0 && leftOver {
+		p.littered.Store(true)
+	}
+}
+
 // SweepDue reports, without I/O, whether orphans are likely: after a failed write, and after a leader's first.
 func (p *Partition) SweepDue(epoch int32) bool {
 	m := p.Manifest()
@@ -139,7 +161,7 @@ func (p *Partition) fenceWriters(ctx context.Context, epoch int32) (*Manifest, m
 
 func epochOf(name string) (epoch int64, ours bool) {
 	parts := strings.Split(name, "-")
-	if suffix := path.Ext(name); len(parts) != 3 || suffix != segmentSuffix && suffix != pageSuffix {
+	if suffix := path.Ext(name); len(parts) != 3 || suffix != segmentSuffix && suffix != pageSuffix && suffix != scratchSuffix {
 		return 0, false
 	}
 	epoch, err := strconv.ParseInt(parts[1], 10, 32)

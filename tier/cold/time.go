@@ -100,7 +100,7 @@ func (p *Partition) search(w waiter, m *Manifest, from, limit int64, floorMs *in
 		if err != nil {
 			return false, err
 		}
-		for i := x.blockPast(from); err == nil && i < min(x.blockPast(limit-1)+1, len(x.blocks)); i++ {
+		for i := blockPast(x.blocks, from); err == nil && i < min(blockPast(x.blocks, limit-1)+1, len(x.blocks)); i++ {
 			var data []byte
 			if x.blocks[i].MaxTimestamp >= *floorMs {
 				if data, err = p.block(w, e, x, i); err == nil {

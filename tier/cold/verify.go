@@ -64,18 +64,25 @@ func (p *Partition) verifyEntry(ctx context.Context, e Entry, v *Verified) error
 		return err
 	}
 	next, logBytes, maxTimestamp, batches := e.Base, int64(0), int64(-1), int64(0)
-	err = p.scanObject(ctx, e, -1, e.End+1, func(b batch.Batch) error {
+	var records, listed int64
+	err = p.scanBlocks(ctx, e, x.blocks, -1, e.End+1, func(b batch.Batch) error {
 		if b.BaseOffset() < next || b.LastOffset() >= e.End || b.CheckCRC() != nil {
 			return p.store.alert(p.key(e.Name), corruptf("the batch at offset %d is out of place or fails its checksum", b.BaseOffset()))
 		}
 		next, logBytes, maxTimestamp = b.LastOffset()+1, logBytes+int64(len(b)), max(maxTimestamp, b.MaxTimestamp())
-		batches++
+		batches, records = batches+1, records+int64(b.Count())
 		return nil
 	}, false)
+	if err == nil {
+		err = p.scanBlocks(ctx, e, x.keyBlocks, -1, e.End+1, func(b batch.Batch) error {
+			listed += int64(b.Count())
+			return nil
+		}, false)
+	}
 	if err != nil {
 		return err
 	}
-	if logBytes != e.LogBytes || maxTimestamp != e.MaxTimestamp || int64(len(x.aborted)) != e.Aborts {
+	if logBytes != e.LogBytes || maxTimestamp != e.MaxTimestamp || int64(len(x.aborted)) != e.Aborts || len(x.keyBlocks) > 0 && listed != records {
 		return p.store.alert(p.key(e.Name), corruptf("its contents differ from its entry in the manifest"))
 	}
 	if _, err := p.StateOf(ctx, e); err != nil {

@@ -17,11 +17,18 @@ const (
 	restBlocks = 15
 )
 
+// Style says what a writer spends CPU on.
+type Style struct {
+	Compress bool
+	// ListKeys lets compaction find what an object loses without reading its records.
+	ListKeys bool
+}
+
 // Writer turns batches into segment objects. It ends an object whenever its buffer is full.
 type Writer struct {
 	partition *Partition
 	epoch     int32
-	compress  bool
+	style     Style
 	names     []string
 	committed bool
 
@@ -39,6 +46,7 @@ type Writer struct {
 	index       index
 	body        bucket.Body
 	bufferBytes int
+	keys        keyList
 
 	// The block in hand.
 	block       block
@@ -48,8 +56,8 @@ type Writer struct {
 }
 
 // NewWriter returns a Writer, which must be closed.
-func (p *Partition) NewWriter(epoch int32, compress bool) *Writer {
-	return &Writer{partition: p, epoch: epoch, compress: compress}
+func (p *Partition) NewWriter(epoch int32, style Style) *Writer {
+	return &Writer{partition: p, epoch: epoch, style: style}
 }
 
 // Begin announces an input: where it starts, the oldest transaction open at its end, and the
@@ -63,7 +71,8 @@ func (w *Writer) Begin(base, openOffset int64, aborted []producer.Aborted) {
 
 func (w *Writer) beginObject(base int64) {
 	w.begun, w.next, w.body, w.bufferBytes = true, base, bucket.Body{}, 0
-	w.entry, w.index = Entry{Base: base, Objects: 1, MaxTimestamp: -1}, index{}
+	w.entry, w.index = Entry{Base: base, Objects: 1, MaxTimestamp: -1, Keyed: w.style.ListKeys}, index{}
+	w.keys.reset(w.style.ListKeys)
 }
 
 // Add copies in a batch whose CRC is right. An aborted transaction is recorded only if its marker is added.
@@ -76,7 +85,7 @@ func (w *Writer) Add(ctx context.Context, b batch.Batch, c Cleanliness) error {
 		if err := w.endBlock(ctx); err != nil {
 			return err
 		}
-		if w.bufferBytes >= limits.BufferBytes || w.entry.SizeBytes >= maxObjectBytes {
+		if w.bufferBytes+len(w.keys.stored) >= limits.BufferBytes || w.entry.SizeBytes >= maxObjectBytes {
 			if err := w.cut(ctx, b.BaseOffset()); err != nil {
 				return err
 			}
@@ -84,7 +93,7 @@ func (w *Writer) Add(ctx context.Context, b batch.Batch, c Cleanliness) error {
 	}
 	if w.block.RawBytes == 0 {
 		w.restLeft--
-		w.block.MaxTimestamp, w.mayCompress = -1, w.compress && w.restLeft < 0 && b.Codec() == batch.None
+		w.block.MaxTimestamp, w.mayCompress = -1, w.style.Compress && w.restLeft < 0 && b.Codec() == batch.None
 	}
 	if w.mayCompress || !w.inPlace {
 		w.raw = append(w.raw, b...)
@@ -94,6 +103,7 @@ func (w *Writer) Add(ctx context.Context, b batch.Batch, c Cleanliness) error {
 	w.block.RawBytes += uint32(len(b))
 	w.block.CRC = extendByBatch(w.block.CRC, b)
 	w.entry.Add(c)
+	w.keys.add(b, limits.BlockBytes, w.entry.SizeBytes+int64(w.block.RawBytes))
 	for ; len(w.aborted) > 0 && w.aborted[0].LastOffset < w.next; w.aborted = w.aborted[1:] {
 		if w.aborted[0].LastOffset == b.LastOffset() {
 			w.index.aborted = append(w.index.aborted, w.aborted[0])
@@ -185,6 +195,13 @@ func (w *Writer) cut(ctx context.Context, end int64) error {
 
 func (w *Writer) upload(ctx context.Context, end, openOffset int64, state []byte) error {
 	p := w.partition
+	w.keys.endBlock(w.entry.SizeBytes)
+	for _, b := range w.keys.blocks {
+		stored := w.keys.stored[b.Position:][:b.StoredBytes]
+		b.Position = w.entry.SizeBytes
+		w.index.keyBlocks = append(w.index.keyBlocks, b)
+		w.addBytes(stored, b.CRC)
+	}
 	w.index.indexHeader = indexHeader{Base: w.entry.Base, End: end, StateBytes: uint32(len(state)), StateCRC: checksum(state)}
 	tail := w.index.encode()
 	w.addBytes(state, w.index.StateCRC)
@@ -196,12 +213,7 @@ func (w *Writer) upload(ctx context.Context, end, openOffset int64, state []byte
 		e.NewestMs = p.NowMs()
 	}
 	w.names, w.entries = append(w.names, e.Name), append(w.entries, e)
-	p.mu.Lock()
-	if p.uploading == nil {
-		p.uploading = map[string]bool{}
-	}
-	p.uploading[e.Name] = true
-	p.mu.Unlock()
+	p.protect(e.Name)
 	if err := p.store.bucket.Put(ctx, p.key(e.Name), w.body); err != nil {
 		return err
 	}
@@ -224,14 +236,4 @@ func (w *Writer) Finish(ctx context.Context, end int64, state []byte) ([]Entry, 
 }
 
 // Close leaves whatever was uploaded and not committed to the next sweep.
-func (w *Writer) Close() {
-	p := w.partition
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, name := range w.names {
-		delete(p.uploading, name)
-	}
-	if len(w.names) > 0 && !w.committed {
-		p.littered.Store(true)
-	}
-}
+func (w *Writer) Close() { w.partition.unprotect(w.names, !w.committed) }

@@ -30,9 +30,8 @@ func BenchmarkMoreKeysThanTheMapHolds(b *testing.B) {
 		view, _ := p.View()
 		b.SetBytes(view.LogBytes)
 		b.StartTimer()
-		for range 3 {
-			require.NoError(b, c.Run(b.Context(), p, 0, compacted, func(context.Context) (Policy, error) { return compacted, nil }))
-		}
+		require.NoError(b, c.Run(b.Context(), p, 0, compacted, func(context.Context) (Policy, error) { return compacted, nil }))
+		b.StopTimer()
 		left := 0
 		_, err := p.Scan(b.Context(), 0, log.End, func(kept batch.Batch) error {
 			left += int(kept.Count())
@@ -41,5 +40,6 @@ func BenchmarkMoreKeysThanTheMapHolds(b *testing.B) {
 		require.NoError(b, err)
 		require.Equal(b, keys, left)
 		store.Close()
+		b.StartTimer()
 	}
 }

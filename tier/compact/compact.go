@@ -35,7 +35,7 @@ type Confirm = func(context.Context) (Policy, error)
 
 // Options configures a Compactor. The zero value has the defaults.
 type Options struct {
-	// KeyMapBytes is the most memory that keys take, however many there are: 64 MiB.
+	// KeyMapBytes is the most memory that keys take, however many there are: 32 MiB. Offsets take a quarter as much.
 	KeyMapBytes int
 	// SmallBytes is the size below which objects are merged: 4 MiB.
 	SmallBytes int64
@@ -54,7 +54,7 @@ type Compactor struct {
 
 // New returns a Compactor, which holds no memory while idle.
 func New(o Options) *Compactor {
-	o.KeyMapBytes, o.SmallBytes = cmp.Or(o.KeyMapBytes, 64<<20), cmp.Or(o.SmallBytes, 4<<20)
+	o.KeyMapBytes, o.SmallBytes = cmp.Or(o.KeyMapBytes, 32<<20), cmp.Or(o.SmallBytes, 4<<20)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	with := promauto.With(o.Metrics)
 	counter := func(name, help string) prometheus.Counter {

@@ -2,11 +2,17 @@ package compact
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
+	"path"
+	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"firn/tier/bucket"
 	"firn/tier/bucket/buckettest"
 	"firn/tier/cold"
 	"firn/tier/cold/coldtest"
@@ -94,28 +100,133 @@ func TestC5MarkersOutliveTheirData(t *testing.T) {
 	require.Equal(t, "c=committed", l.shown())
 }
 
-func TestC6PassesResumeWhereTheKeyMapFilled(t *testing.T) {
-	policy := compacted
-	policy.MinCleanableRatio = 0.5
-	l := newLeader(t, policy, plain, Options{KeyMapBytes: 50 * slotBytes})
-	for i := range 40 {
-		l.Write(0, distinct(fmt.Sprint(i%20, "/"), 10)...)
+func TestC6MoreKeysThanTheMapHoldsTakeOnePass(t *testing.T) {
+	l := newLeader(t, compacted, plain, Options{KeyMapBytes: 20 * slotBytes})
+	// Each round spills more runs than one merge reads.
+	for round := range int64(2) {
+		for i := range 60 {
+			l.Write(0, distinct(fmt.Sprint(i%30, "/"), 10)...)
+		}
+		l.upload()
+		require.NoError(t, l.run())
+		require.Equal(t, l.Committed(round*600+300, l.End), l.consume(l.partition, 0))
 	}
-	l.upload()
-	require.GreaterOrEqual(t, l.settle(), 10)
-	require.Equal(t, l.Committed(200, 400), l.consume(l.partition, 0))
+	l.wait(hourMs)
+	l.requireTidy()
 }
 
-func TestKeyMapKeepsToItsBudget(t *testing.T) {
-	m, keys := newKeyMap(), int64(0)
-	for ; m.reserve(1, 1<<20); keys++ {
-		m.put(fmt.Append(nil, keys), keys, keys%2 == 0)
-		require.LessOrEqual(t, len(m.slots)*slotBytes, 1<<20)
+func TestDamagedScratchRemovesNothing(t *testing.T) {
+	l := newLeader(t, compacted, plain, Options{KeyMapBytes: 100 * slotBytes})
+	l.Write(0, append(distinct("k", 100), distinct("k", 100)...)...)
+	l.upload()
+	l.bucket.SetHook(func(ctx context.Context, call buckettest.Call, do func() error) error {
+		if call.Op != buckettest.Put || path.Ext(call.Key) != ".scratch" {
+			return do()
+		}
+		err := do()
+		data, _, getErr := l.bucket.Bucket.Get(ctx, call.Key)
+		data[0] ^= 1
+		return errors.Join(err, getErr, l.bucket.Bucket.Put(ctx, call.Key, bucket.Bytes(data)))
+	})
+	require.ErrorIs(t, l.run(), cold.ErrCorrupt)
+	require.Equal(t, l.Committed(0, 200), l.consume(l.partition, 0))
+	l.bucket.SetHook(nil)
+	l.settle()
+	require.Equal(t, l.Committed(100, 200), l.consume(l.partition, 0))
+}
+
+func TestKeyMapKeepsToItsBudgetAndDrainsInOrder(t *testing.T) {
+	m, keys := newKeyMap(math.MaxInt64, 1<<20), int64(0)
+	for ; !m.full(); keys++ {
+		require.True(t, m.put(m.version(fmt.Append(nil, keys), keys, keys%2 == 0)).free())
 	}
-	require.Greater(t, keys, int64(1<<20/31))
+	require.InDelta(t, 1<<20, cap(m.slots)*slotBytes, 1<<15)
+	require.EqualValues(t, 1<<20/32, keys+1)
 	for key := range keys {
-		s := m.slotOf(m.hash(fmt.Append(nil, key)))
-		require.True(t, s.latest() == key && s.deleted() == (key%2 == 0))
+		v := m.slotOf(m.version(fmt.Append(nil, key), 0, false))
+		require.True(t, v.offset() == key && v.deleted() == (key%2 == 0))
+	}
+	drained := slices.Collect(m.drain)
+	require.EqualValues(t, keys, len(drained))
+	require.True(t, slices.IsSortedFunc(drained, compareRows))
+}
+
+// writeLarge writes keys whose values dwarf them.
+func (l *leader) writeLarge(prefix string, count int) {
+	pairs := distinct(prefix, count)
+	for i := 1; i < len(pairs); i += 2 {
+		pairs[i] = noise(1000)
+	}
+	l.Write(0, pairs...)
+}
+
+// bytesReadToSettle counts what upkeep downloads.
+func (l *leader) bytesReadToSettle() int64 {
+	counted := &readCounter{Bucket: l.bucket}
+	l.partition = l.open(counted)
+	l.settle()
+	return counted.readBytes.Load()
+}
+
+type readCounter struct {
+	bucket.Bucket
+	readBytes atomic.Int64
+}
+
+func (c *readCounter) ReadAt(ctx context.Context, key string, p []byte, offset int64) error {
+	c.readBytes.Add(int64(len(p)))
+	return c.Bucket.ReadAt(ctx, key, p, offset)
+}
+
+func TestObjectsThatLoseLittleOrAllAreNotDownloaded(t *testing.T) {
+	l := newLeader(t, compacted, plain, Options{SmallBytes: 1})
+	l.ListKeys = true
+	for _, prefix := range []string{"stays", "goes", "goes"} {
+		l.writeLarge(prefix, 200)
+		l.upload()
+	}
+	objectBytes := l.partition.Manifest().Entries[0].SizeBytes
+	require.Less(t, l.bytesReadToSettle(), objectBytes/10)
+	require.Equal(t, append(l.Committed(0, 200), l.Committed(400, 600)...), l.consume(l.partition, 0))
+	l.writeLarge("stays", 2)
+	l.upload()
+	require.Less(t, l.bytesReadToSettle(), objectBytes/10)
+	require.Equal(t, []int64{0, 1}, l.partition.Manifest().Entries[0].Stale)
+}
+
+func TestObjectWithoutAKeyListGetsOneOnlyIfThatSavesReading(t *testing.T) {
+	l := newLeader(t, compacted, plain, Options{SmallBytes: 1})
+	l.writeLarge("large", 200)
+	l.upload()
+	l.Write(0, distinct("small", 200)...)
+	l.uploadAndSettle()
+	before := l.partition.Manifest().Entries
+	for range 2 {
+		l.Write(0, "other", "1")
+		l.upload()
+		l.settle()
+	}
+	l.Write(0, "other", "2")
+	l.upload()
+	require.Less(t, l.bytesReadToSettle(), before[0].SizeBytes/10)
+	require.Equal(t, before[1].Name, l.partition.Manifest().Entries[1].Name)
+}
+
+func TestTombstoneRemovesValuesThatWereSupersededBeforeItWasSeen(t *testing.T) {
+	for _, keyMapBytes := range []int{0, 100 * slotBytes} {
+		for _, passBetween := range []bool{false, true} {
+			l := newLeader(t, compacted, plain, Options{SmallBytes: 1, KeyMapBytes: keyMapBytes})
+			l.Write(0, append(distinct("k", 100), "a", "1")...)
+			l.upload()
+			l.Write(0, append([]string{"a", "2"}, distinct("l", 100)...)...)
+			if l.upload(); passBetween {
+				l.settle()
+			}
+			l.Write(0, append(distinct("m", 100), "a", "")...)
+			l.uploadAndSettle()
+			l.wait(hourMs)
+			require.NotContains(t, l.shown(), "a=")
+		}
 	}
 }
 

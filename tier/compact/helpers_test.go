@@ -2,6 +2,7 @@ package compact
 
 import (
 	"context"
+	"crypto/rand"
 	"math"
 	"path"
 	"strings"
@@ -23,6 +24,13 @@ var (
 	compacted = Policy{Compact: true, DeleteRetentionMs: hourMs, RetentionMs: -1, RetentionBytes: -1, Compress: true}
 	tiny      = cold.Limits{BlockBytes: 300, BufferBytes: 600, PageEntries: 2}
 )
+
+// noise is text that hardly compresses.
+func noise(sizeBytes int) string {
+	data := make([]byte, sizeBytes)
+	_, _ = rand.Read(data) // never fails
+	return string(data)
+}
 
 // leader is one partition's leader, with a clock that the test moves.
 type leader struct {
@@ -111,6 +119,7 @@ func (l *leader) requireTidy() {
 		objects += int(e.Objects)
 	}
 	require.Equal(l.t, objects, counts[".seg"])
+	require.Zero(l.t, counts[".scratch"])
 	// Each page stands in for PageEntries entries.
 	require.Equal(l.t, objects-len(p.Manifest().Entries), counts[".page"]*(l.limits.PageEntries-1))
 }

@@ -13,23 +13,33 @@ const (
 	retentionShare = 8
 )
 
-// fitTogether says whether joining a run of objects keeps them small and does not put off their expiry or compaction.
-func (c *Compactor) fitTogether(run []cold.Entry, p Policy) bool {
-	var sizeBytes, logBytes, oldestMs, newestMs int64
-	for _, e := range run {
-		if sizeBytes, logBytes = sizeBytes+e.SizeBytes, logBytes+e.LogBytes; e.LogBytes == 0 {
+// joint sums up objects that might become one.
+type joint struct {
+	sizeBytes, logBytes, oldestMs, newestMs int64
+	dirty                                   bool
+}
+
+func (j joint) with(entries ...cold.Entry) joint {
+	for _, e := range entries {
+		if j.sizeBytes, j.logBytes = j.sizeBytes+e.SizeBytes, j.logBytes+e.LogBytes; e.LogBytes == 0 {
 			continue
 		}
-		if newestMs = max(newestMs, e.NewestMs); oldestMs == 0 || e.NewestMs < oldestMs {
-			oldestMs = e.NewestMs
+		if j.newestMs = max(j.newestMs, e.NewestMs); j.oldestMs == 0 || e.NewestMs < j.oldestMs {
+			j.oldestMs = e.NewestMs
 		}
-		if p.Compact && p.MinCompactionLagMs > 0 && e.DirtyBytes > 0 {
-			return false
-		}
+		j.dirty = j.dirty || e.DirtyBytes > 0
 	}
-	return sizeBytes <= 3*c.options.SmallBytes && (!p.Delete ||
-		(p.RetentionMs < 0 || newestMs-oldestMs <= p.RetentionMs/retentionShare) &&
-			(p.RetentionBytes < 0 || logBytes <= p.RetentionBytes/retentionShare))
+	return j
+}
+
+// fitTogether says whether joining objects keeps them small and does not put off their expiry or compaction.
+func (c *Compactor) fitTogether(j joint, p Policy) bool {
+	if p.Compact && p.MinCompactionLagMs > 0 && j.dirty {
+		return false
+	}
+	return j.sizeBytes <= 3*c.options.SmallBytes && (!p.Delete ||
+		(p.RetentionMs < 0 || j.newestMs-j.oldestMs <= p.RetentionMs/retentionShare) &&
+			(p.RetentionBytes < 0 || j.logBytes <= p.RetentionBytes/retentionShare))
 }
 
 // mergeable returns the first run of small objects that is long enough to be worth one.
@@ -39,7 +49,7 @@ func (c *Compactor) mergeable(m *cold.Manifest, p Policy) []cold.Entry {
 		if e.IsPage() || e.SizeBytes >= c.options.SmallBytes || len(e.Stale) > 0 {
 			first = i + 1
 		} else if i+1-first == mergeObjects {
-			if c.fitTogether(m.Entries[first:i+1], p) {
+			if c.fitTogether(joint{}.with(m.Entries[first:i+1]...), p) {
 				return m.Entries[first : i+1]
 			}
 			first++
@@ -56,7 +66,7 @@ func (j job) merge(ctx context.Context) error {
 		return nil
 	}
 	defer j.merging.Release(1)
-	w := p.NewWriter(j.epoch, j.policy.Compress)
+	w := j.newWriter()
 	defer w.Close()
 	for _, e := range run {
 		aborted, err := p.Aborted(ctx, m, e.Base, e.End)
@@ -65,11 +75,9 @@ func (j job) merge(ctx context.Context) error {
 		}
 		w.Begin(e.Base, e.OpenOffset, aborted)
 		err = p.ScanObject(ctx, e, e.Base, e.End, func(b batch.Batch) error {
-			var c cold.Cleanliness
+			c := pendingFrom(e.PendingEnd, b)
 			if b.BaseOffset() >= m.CompactedEnd {
 				c = cold.Cleanliness{DirtyBytes: int64(len(b)), DirtySinceMs: e.DirtySinceMs}
-			} else if e.PendingEnd > b.BaseOffset() && e.PendingEnd <= b.LastOffset()+1 {
-				c.PendingEnd = e.PendingEnd
 			}
 			return w.Add(ctx, b, c)
 		})
@@ -86,6 +94,19 @@ func (j job) merge(ctx context.Context) error {
 	}
 	j.merges.Inc()
 	return nil
+}
+
+func (j job) newWriter() *cold.Writer {
+	return j.partition.NewWriter(j.epoch, cold.Style{Compress: j.policy.Compress, ListKeys: j.policy.Compact})
+}
+
+// pendingFrom gives a batch its part of its object's PendingEnd. The object may be cut anywhere, so every
+// later batch is taken to wait too. The pass that this brings about finds out which do.
+func pendingFrom(pendingEnd int64, b batch.Batch) (c cold.Cleanliness) {
+	if pendingEnd > 0 && pendingEnd <= b.LastOffset()+1 {
+		c.PendingEnd = max(pendingEnd, b.BaseOffset()+1)
+	}
+	return c
 }
 
 // finish ends the replacement of a run of objects, which keeps the state of the last.

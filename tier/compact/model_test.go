@@ -3,6 +3,7 @@ package compact
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -16,7 +17,10 @@ import (
 	"firn/tier/cold/coldtest"
 )
 
-var errCrash = errors.New("crash")
+var (
+	modelSeeds = flag.Uint64("seeds", 12, "histories to hold to the model")
+	errCrash   = errors.New("crash")
+)
 
 func latest(records []coldtest.Record) map[string]coldtest.Record {
 	table := map[string]coldtest.Record{}
@@ -86,6 +90,9 @@ func (l *leader) writeRandomly(random *rand.Rand) {
 				pairs = append(pairs, fmt.Sprint(l.End, "/", i), "x")
 			}
 		}
+		if random.IntN(2) == 0 { // so that some objects are worth a key list
+			pairs = append(pairs, "large", noise(1500))
+		}
 		l.Write(producerID, pairs...)
 	}
 }
@@ -108,7 +115,7 @@ func (l *leader) comeToRest() {
 }
 
 func TestLogMatchesModelThroughFaultsAndLeaderChanges(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range *modelSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			policy, limits := compacted, tiny
@@ -117,9 +124,10 @@ func TestLogMatchesModelThroughFaultsAndLeaderChanges(t *testing.T) {
 			if seed%4 == 1 {
 				limits = cold.Limits{BlockBytes: 300, PageEntries: 20}
 			}
-			l := newLeader(t, policy, limits, Options{KeyMapBytes: 150 * slotBytes, SmallBytes: []int64{1, 900, 1 << 20}[seed/4]})
+			l := newLeader(t, policy, limits, Options{KeyMapBytes: []int{0, 150 * slotBytes, 60 * slotBytes}[seed%5%3], SmallBytes: []int64{1, 3000, 1 << 20}[seed/4%3]})
 			for step := range 40 {
 				l.writeRandomly(random)
+				l.ListKeys = random.IntN(4) > 0
 				l.NowMs += random.Int64N(hourMs / 2)
 				if random.IntN(20) == 0 {
 					l.policy.Compact = !l.policy.Compact
@@ -157,7 +165,8 @@ func TestCrashAtEveryBucketCallLosesNothing(t *testing.T) {
 			random := rand.New(rand.NewPCG(5, 0))
 			policy := compacted
 			policy.Delete, policy.RetentionMs = true, 3*hourMs
-			l := newLeader(t, policy, tiny, Options{SmallBytes: 1})
+			l := newLeader(t, policy, tiny, Options{SmallBytes: 1, KeyMapBytes: 40 * slotBytes})
+			l.ListKeys = true
 			end := l.crashAt(call/2, call%2 == 1)
 			for range 3 {
 				l.writeRandomly(random)

@@ -54,3 +54,10 @@ func (j job) expire(ctx context.Context) error {
 	j.freedBytes.WithLabelValues("retention").Add(float64(freedBytes))
 	return nil
 }
+
+func logBytes(entries []cold.Entry) (total int64) {
+	for _, e := range entries {
+		total += e.LogBytes
+	}
+	return total
+}

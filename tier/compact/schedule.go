@@ -59,12 +59,7 @@ func compactionDue(m *cold.Manifest, p Policy, nowMs int64) bool {
 			return true
 		}
 	}
-	return dirtyBytes > 0 && (unfinished(m) || float64(dirtyBytes) >= p.MinCleanableRatio*float64(dirtyBytes+cleanBytes))
-}
-
-// unfinished reports whether the last pass stopped short because its key map was full.
-func unfinished(m *cold.Manifest) bool {
-	return len(m.Cleanings) > 0 && m.Cleanings[len(m.Cleanings)-1].Unfinished
+	return dirtyBytes > 0 && float64(dirtyBytes) >= p.MinCleanableRatio*float64(dirtyBytes+cleanBytes)
 }
 
 // withCleaning adds a pass to the record. Forgetting an earlier one only keeps its tombstones longer.
@@ -74,7 +69,6 @@ func withCleaning(cleanings []cold.Cleaning, latest cold.Cleaning, horizon int64
 	}
 	cleanings = slices.Clone(cleanings)
 	if n := len(cleanings); n > 0 && cleanings[n-1].End >= latest.End {
-		cleanings[n-1].Unfinished = latest.Unfinished
 		return cleanings
 	}
 	if cleanings = append(cleanings, latest); len(cleanings) <= maxCleanings {

@@ -143,11 +143,6 @@ func (b Batch) IsControl() bool { return b[atFlags]&flagControl != 0 }
 // IsLogAppendTime reports whether MaxTimestamp stands for the timestamp of every record.
 func (b Batch) IsLogAppendTime() bool { return b[atFlags]&flagLogAppendTime != 0 }
 
-// DeleteHorizon is when compaction may drop the batch's tombstones or marker, if that has been set.
-func (b Batch) DeleteHorizon() (timestampMs int64, ok bool) {
-	return b.BaseTimestamp(), b[atFlags]&flagDeleteHorizon != 0
-}
-
 // CheckCRC verifies the checksum, which covers all from the attributes on.
 func (b Batch) CheckCRC() error {
 	if sum := b.checksum(); sum != b.CRC() {

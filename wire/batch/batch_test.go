@@ -95,9 +95,7 @@ func TestC3FilterKeepsTheOffsetRangeAndTheSurvivors(t *testing.T) {
 		keep := func(r Record) bool { return mask>>(r.Offset-1000)&1 == 1 }
 		want := slices.DeleteFunc(recordsOf(t, b), func(r Record) bool { return !keep(r) })
 
-		kept, err := b.Filter(keep)
-		require.NoError(t, err)
-		kept, err = kept.WithDeleteHorizon(testNowMs + 5)
+		kept, err := new(Editor).Filter(b, keep)
 		require.NoError(t, err)
 
 		require.NoError(t, kept.CheckCRC())
@@ -105,14 +103,29 @@ func TestC3FilterKeepsTheOffsetRangeAndTheSurvivors(t *testing.T) {
 		require.Len(t, readByClient(t, kept), len(want))
 		require.Equal(t, []any{b.BaseOffset(), b.LastOffset(), b.LastSequence(), b.LeaderEpoch(), true},
 			[]any{kept.BaseOffset(), kept.LastOffset(), kept.LastSequence(), kept.LeaderEpoch(), kept.IsTransactional()})
-		horizon, set := kept.DeleteHorizon()
-		require.True(t, set)
-		require.EqualValues(t, testNowMs+5, horizon)
 		if len(want) > 0 {
 			require.Equal(t, codec, kept.Codec())
 		} else {
 			require.Len(t, kept, HeaderBytes)
 		}
+	})
+}
+
+func TestKeysKeepsOffsetsKeysAndNullsAlone(t *testing.T) {
+	var editor Editor
+	rapid.Check(t, func(t *rapid.T) {
+		b := compressed(t, Build(NoProducer, drawRecords(t)), rapid.SampledFrom(codecs).Draw(t, "codec"))
+		b.Stamp(1000, 4)
+		want := recordsOf(t, b)
+		for i, r := range want {
+			want[i] = Record{Offset: r.Offset, Timestamp: b.BaseTimestamp(), Key: r.Key}
+			if r.Value != nil {
+				want[i].Value = []byte{}
+			}
+		}
+		keys, err := editor.Keys(b)
+		require.NoError(t, err)
+		require.Equal(t, want, recordsOf(t, keys))
 	})
 }
 
@@ -128,7 +141,7 @@ func TestMarkersReadBack(t *testing.T) {
 		require.NoError(t, key.ReadFrom(readByClient(t, b)[0].Key))
 		require.Equal(t, commit, key.Type == kmsg.ControlRecordKeyTypeCommit)
 
-		emptied, err := b.Filter(func(Record) bool { return false })
+		emptied, err := new(Editor).Filter(b, func(Record) bool { return false })
 		require.NoError(t, err)
 		_, ok = emptied.Marker()
 		require.False(t, ok)

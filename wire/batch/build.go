@@ -47,10 +47,13 @@ func Build(p Producer, records []Record) Batch {
 	return b.seal()
 }
 
+// Editor makes changed copies of batches in memory that it reuses, so each is valid until the next is made.
+type Editor struct{ out, body []byte }
+
 // Filter returns the batch with only the records that keep accepts: b itself if that is all of them, a bare
 // header if it is none. The offset range, the producer and the codec stay. The rules of Records apply to keep.
-func (b Batch) Filter(keep func(Record) bool) (Batch, error) {
-	w := rewriter{header: b.header()}
+func (e *Editor) Filter(b Batch, keep func(Record) bool) (Batch, error) {
+	w := e.begin(b)
 	err := b.Records(func(r Record) error {
 		if keep(r) {
 			w.add(r)
@@ -63,21 +66,39 @@ func (b Batch) Filter(keep func(Record) bool) (Batch, error) {
 	if w.count == b.Count() {
 		return b, nil
 	}
-	return w.finish(b.Codec(), 0)
+	return e.finish(w, b.Codec())
 }
 
-// WithDeleteHorizon returns a copy of the batch whose DeleteHorizon is set. The records keep their timestamps.
-func (b Batch) WithDeleteHorizon(timestampMs int64) (Batch, error) {
-	w := rewriter{header: b.header()}
-	w.header[atFlags] |= flagDeleteHorizon
-	w.header.setInt64(atBaseTimestamp, timestampMs)
-	return w.copy(b, b.Codec())
+// Keys returns the batch uncompressed, with nothing left of each record but its offset, its key and whether its value is null.
+func (e *Editor) Keys(b Batch) (Batch, error) {
+	w := e.begin(b)
+	err := b.Records(func(r Record) error {
+		w.add(Record{Offset: r.Offset, Timestamp: b.BaseTimestamp(), Key: r.Key, Value: r.Value[:0]})
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e.finish(w, None)
+}
+
+func (e *Editor) begin(b Batch) rewriter {
+	return rewriter{header: append(e.out[:0], b[:HeaderBytes]...), body: e.body[:0]}
+}
+
+func (e *Editor) finish(w rewriter, c Codec) (Batch, error) {
+	out, err := w.finish(c, 0)
+	e.out, e.body = out, w.body
+	return out, err
 }
 
 // Compress returns a copy of the batch in another codec.
 func (b Batch) Compress(c Codec) (Batch, error) {
 	w := rewriter{header: b.header()}
-	return w.copy(b, c)
+	if err := b.Records(func(r Record) error { w.add(r); return nil }); err != nil {
+		return nil, err
+	}
+	return w.finish(c, 0)
 }
 
 func (b Batch) header() Batch { return slices.Clone(b[:HeaderBytes]) }
@@ -96,13 +117,6 @@ func (w *rewriter) add(r Record) {
 	}
 	w.count++
 	w.body = appendRecord(w.body, r, w.header.BaseOffset(), w.header.BaseTimestamp())
-}
-
-func (w *rewriter) copy(from Batch, c Codec) (Batch, error) {
-	if err := from.Records(func(r Record) error { w.add(r); return nil }); err != nil {
-		return nil, err
-	}
-	return w.finish(c, 0)
 }
 
 func (w *rewriter) finish(c Codec, level int) (Batch, error) {

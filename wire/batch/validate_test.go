@@ -125,7 +125,7 @@ func TestW7BothSnappyFramingsDecode(t *testing.T) {
 		b, err := Validate(b, lenient, testNowMs)
 		require.NoError(t, err)
 		require.Equal(t, recordsOf(t, plain), recordsOf(t, b))
-		half, err := b.Filter(func(r Record) bool { return r.Offset%2 == 0 })
+		half, err := new(Editor).Filter(b, func(r Record) bool { return r.Offset%2 == 0 })
 		require.NoError(t, err)
 		require.Len(t, readByClient(t, half), 100)
 	}

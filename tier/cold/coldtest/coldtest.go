@@ -22,6 +22,7 @@ type Record struct {
 type Log struct {
 	Epoch      int32
 	NowMs, End int64
+	ListKeys   bool
 	Batches    []batch.Batch
 	Aborted    []producer.Aborted
 	// Open has the first offset of each producer's open transaction.
@@ -102,7 +103,7 @@ func StateAt(end int64) []byte { return fmt.Append(nil, "state at ", end) }
 // Segment is the log from base to its end.
 func (l *Log) Segment(base int64) cold.Segment {
 	return cold.Segment{
-		Base: base, End: l.End, OpenOffset: l.StableAt(l.End), Scan: l.Scan(base, l.End), State: StateAt(l.End), Compress: true,
+		Base: base, End: l.End, OpenOffset: l.StableAt(l.End), Scan: l.Scan(base, l.End), State: StateAt(l.End), Compress: true, ListKeys: l.ListKeys,
 		Aborted: slices.DeleteFunc(slices.Clone(l.Aborted), func(a producer.Aborted) bool { return a.LastOffset < base }),
 	}
 }
