@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -17,7 +18,7 @@ func fromBucket(t *trial) (string, int64) {
 	before := t.diskBytes()
 	topic, bytes := t.fill("local.retention.ms=1000", "segment.ms=5000")
 	harness.Eventually(t, "the topic has left the disks", func(context.Context) error {
-		if left := t.diskBytes() - before; left > bytes/10+bytesOfIndexes(t) {
+		if left := t.diskBytes() - before; left > bytes/100+bytesOfIndexes(t) {
 			return fmt.Errorf("%d bytes are left", left)
 		}
 		return nil
@@ -26,7 +27,12 @@ func fromBucket(t *trial) (string, int64) {
 }
 
 // bytesOfIndexes allows for the two sparse 10 MiB files of each of Kafka's active segments.
-func bytesOfIndexes(t *trial) int64 { return int64(t.plan.partitions*len(t.Nodes)) * 21 << 20 }
+func bytesOfIndexes(t *trial) int64 {
+	if t.Name == firn {
+		return 0
+	}
+	return int64(t.plan.partitions*len(t.Nodes)) * 21 << 20
+}
 
 // coldBesideHot compares catching up from a bucket whose requests are delayed with catching up from disk.
 func coldBesideHot(delay time.Duration) func(*trial) {
@@ -54,68 +60,98 @@ func compaction(keys int) func(*trial) {
 		topic := t.topic(t.plan.partitions, compacted, "max.compaction.lag.ms=5000")
 		p := t.producer(topic, traffic{batchBytes: largeBatchBytes, keys: keys})
 		defer p.Close()
+		probe := t.newProbe(topic)
+		defer probe.Close()
 		t.measure(func(ctx context.Context) work {
 			start, sent := time.Now(), p.flood(ctx)
 			sent.elapsed = time.Since(start)
-			t.awaitCompaction(topic, keys)
+			probe.plant()
+			probe.await(probe.nudge)
 			return sent
 		})
 	}
 }
 
-// cleaner times compaction alone, of a topic that was written, rolled and uploaded beforehand.
+// cleaner times compaction alone, of records that take so many keys in turn.
 func cleaner(keys int) func(*trial) {
-	return func(t *trial) {
-		const segmentAge = 5 * time.Second
-		topic := t.topic(t.plan.partitions, compacted, "min.compaction.lag.ms=86400000", "min.cleanable.dirty.ratio=0", fmt.Sprint("segment.ms=", segmentAge.Milliseconds()))
-		p := t.producer(topic, traffic{batchBytes: largeBatchBytes, keys: keys})
-		defer p.Close()
-		sent := p.flood(t.Context())
-		harness.Sleep(t.Context(), segmentAge+time.Second)
-		t.nudge(topic)
-		t.waitForUploads()
-		t.measure(func(context.Context) work {
-			altered, err := kadm.NewClient(p.Client).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Op: kadm.DeleteConfig, Name: "min.compaction.lag.ms"}}, topic)
-			require.NoError(t, err)
-			require.NoError(t, altered[0].Err)
-			t.awaitCompaction(topic, keys)
-			return sent
-		})
-	}
+	return func(t *trial) { t.clean(func(record int64) int64 { return record % int64(keys) }) }
 }
 
-// nudge writes to each partition, since Kafka rolls a segment, and so can compact it, only on a write.
-func (t *trial) nudge(topic string) {
-	client := t.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	defer client.Close()
-	for partition := range int32(t.plan.partitions) {
-		require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: partition, Key: []byte("nudge"), Value: []byte{0}}).FirstErr())
-	}
-}
+// cleanHalf is the cleaner's hardest case: every batch loses half its records, and is written again.
+func cleanHalf(t *trial) { t.clean(func(record int64) int64 { return record / 2 }) }
 
-// awaitCompaction returns once only the last value of each key is left, beside the nudges.
-func (t *trial) awaitCompaction(topic string, keys int) {
-	allowed := keys + t.plan.partitions
-	harness.Eventually(t, "the topic is compacted", func(ctx context.Context) error {
-		harness.Sleep(ctx, 250*time.Millisecond)
-		t.nudge(topic)
-		allowed += t.plan.partitions
-		left, err := t.offsetsSpanned(ctx, topic)
-		if err == nil && left > int64(allowed) {
-			err = fmt.Errorf("%d records are left", left)
-		}
-		return err
+// clean writes, rolls and uploads a topic under the delete policy, so that nobody does any of the work beforehand.
+func (t *trial) clean(keyOf func(record int64) int64) {
+	const segmentAge = 3 * time.Second
+	topic := t.name()
+	t.CreateTopic(topic, t.plan.partitions, fmt.Sprint("segment.ms=", segmentAge.Milliseconds()))
+	t.topics = append(t.topics, topic)
+	p, probe := t.producer(topic, traffic{batchBytes: largeBatchBytes}), t.newProbe(topic)
+	defer p.Close()
+	defer probe.Close()
+	for p.records < t.plan.maxBytes/int64(t.plan.recordBytes) {
+		record := p.next()
+		record.Key = binary.BigEndian.AppendUint64(nil, uint64(keyOf(p.records)))
+		p.Produce(t.Context(), record, p.check)
+	}
+	sent := p.finish()
+	probe.plant()
+	harness.Sleep(t.Context(), segmentAge+time.Second)
+	probe.nudge()
+	t.waitForUploads()
+	t.measure(func(context.Context) work {
+		altered, err := kadm.NewClient(p.Client).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, topic)
+		require.NoError(t, err)
+		require.NoError(t, altered[0].Err)
+		probe.await(func() {})
+		return sent
 	})
 }
 
-// offsetsSpanned sums, over partitions, the offsets from the first record to the end.
-func (t *trial) offsetsSpanned(ctx context.Context, topic string) (total int64, err error) {
-	client := t.client()
-	defer client.Close()
-	admin := kadm.NewClient(client)
-	// Asking by time finds a record; the log start stays where it was.
-	firsts, firstsErr := admin.ListOffsetsAfterMilli(ctx, 1, topic)
-	ends, endsErr := admin.ListEndOffsets(ctx, topic)
-	ends.Each(func(end kadm.ListedOffset) { total += end.Offset - firsts[topic][end.Partition].Offset })
-	return total, errors.Join(firstsErr, endsErr, firsts.Error(), ends.Error())
+// A probe tells when compaction has reached the end of every partition, by a deleted record there.
+type probe struct {
+	*kgo.Client
+	t       *trial
+	topic   string
+	planted []*kgo.Record
+}
+
+func (t *trial) newProbe(topic string) *probe {
+	return &probe{Client: t.client(kgo.RecordPartitioner(kgo.ManualPartitioner())), t: t, topic: topic}
+}
+
+func (p *probe) writeToAll(key string, value []byte, at time.Time) (records []*kgo.Record) {
+	for partition := range int32(p.t.plan.partitions) {
+		records = append(records, &kgo.Record{Topic: p.topic, Partition: partition, Key: []byte(key), Value: value, Timestamp: at})
+	}
+	require.NoError(p.t, p.ProduceSync(p.t.Context(), records...).FirstErr())
+	return records
+}
+
+// plant gives its records a time that none before them has, so that they can be asked for by it.
+func (p *probe) plant() {
+	harness.Sleep(p.t.Context(), 2*time.Millisecond)
+	now := time.Now()
+	p.planted = p.writeToAll("probe", []byte{0}, now)
+	p.writeToAll("probe", nil, now)
+}
+
+// nudge is for Kafka, which rolls a segment, and so can compact it, only on a write.
+func (p *probe) nudge() { p.writeToAll("nudge", []byte{0}, time.Now()) }
+
+func (p *probe) await(meanwhile func()) {
+	harness.Eventually(p.t, "the topic is compacted", func(ctx context.Context) error {
+		harness.Sleep(ctx, 100*time.Millisecond)
+		meanwhile()
+		found, err := kadm.NewClient(p.Client).ListOffsetsAfterMilli(ctx, p.planted[0].Timestamp.UnixMilli(), p.topic)
+		if err := errors.Join(err, found.Error()); err != nil {
+			return err
+		}
+		for _, r := range p.planted {
+			if found[p.topic][r.Partition].Offset <= r.Offset {
+				return fmt.Errorf("partition %d still has offset %d", r.Partition, r.Offset)
+			}
+		}
+		return nil
+	})
 }
