@@ -146,7 +146,11 @@ func (a *Agent) openStore(ctx context.Context) (err error) {
 	if err := a.checkLogins(a.store.Image()); err != nil {
 		return err
 	}
-	return a.dir.claimLogs(a.store.Image().Cluster, a.logger)
+	if err := a.dir.claimLogs(a.store.Image().Cluster, a.logger); err != nil {
+		return err
+	}
+	a.onStop(a.dir.deleteSpentLogs(a.logger))
+	return nil
 }
 
 // checkLogins keeps a forgotten variable from opening a secured cluster to everyone on this machine.
@@ -197,6 +201,10 @@ func (a *Agent) openLogs() (err error) {
 		return err
 	}
 	a.onClose(func() error {
+		if a.store.Parked() {
+			a.replicas.Abandon()
+			return nil
+		}
 		if err := a.replicas.Close(); err != nil {
 			return err
 		}

@@ -1,12 +1,15 @@
 package agent
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/gofrs/flock"
 
@@ -51,6 +54,7 @@ func lockDataDir(path string) (*dataDir, error) {
 }
 
 func (d *dataDir) logs() string     { return filepath.Join(d.path, "logs") }
+func (d *dataDir) spent() string    { return filepath.Join(d.path, "spent") }
 func (d *dataDir) metadata() string { return filepath.Join(d.path, "metadata") }
 
 // claimLogs makes sure that the logs folder holds nothing from another life of the cluster.
@@ -66,7 +70,7 @@ func (d *dataDir) claimLogs(cluster metadata.Cluster, logger *slog.Logger) error
 	case was.ClusterID != "" && was.ClusterID != now.ClusterID:
 		return fmt.Errorf("the logs in %s belong to cluster %s, not %s: correct --bucket, or use an empty --data-dir", d.path, was.ClusterID, now.ClusterID)
 	case was.Era == now.Era && was.Life < now.Life:
-		err = os.RemoveAll(d.logs())
+		err = d.retireLogs()
 	default:
 		err = d.setLogsAside(was, logger)
 	}
@@ -77,6 +81,36 @@ func (d *dataDir) claimLogs(cluster metadata.Cluster, logger *slog.Logger) error
 		return err
 	}
 	return durable.WriteJSON(path, now)
+}
+
+// retireLogs only moves the logs, since deleting thousands of them would hold up the start.
+func (d *dataDir) retireLogs() error {
+	if err := os.MkdirAll(d.spent(), 0o750); err != nil {
+		return err
+	}
+	if err := os.Rename(d.logs(), filepath.Join(d.spent(), rand.Text())); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// deleteSpentLogs works in the background. The function that it returns stops it, and the next start goes on.
+func (d *dataDir) deleteSpentLogs(logger *slog.Logger) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var deleting sync.WaitGroup
+	deleting.Go(func() {
+		logs, _ := fs.Glob(os.DirFS(d.spent()), "*/*")
+		for _, name := range append(logs, ".") {
+			if ctx.Err() != nil {
+				return
+			}
+			if err := os.RemoveAll(filepath.Join(d.spent(), name)); err != nil {
+				logger.Warn("cannot delete the logs from before the last park; the next start will try again", "error", err)
+				return
+			}
+		}
+	})
+	return func() { cancel(); deleting.Wait() }
 }
 
 func (d *dataDir) setLogsAside(was identity, logger *slog.Logger) error {

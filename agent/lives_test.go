@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -84,6 +86,40 @@ func TestStoppingEveryAgentLosesNothingAndFreesTheirDisks(t *testing.T) {
 	f.Stop(0, 1)
 	_, err = recovery.Run(t.Context(), f.Bucket, 0)
 	require.ErrorIs(t, err, store.ErrParked)
+}
+
+func TestShortTailsParkWithoutSegmentObjectsAndSurviveARecovery(t *testing.T) {
+	t.Parallel()
+	const partitions = 20
+	f := agenttest.Start(t, agenttest.Options{Settings: []string{fmt.Sprint("num.partitions=", partitions)}})
+	var records []*kgo.Record
+	for partition := range int32(partitions) {
+		records = append(records, &kgo.Record{Partition: partition, Value: []byte("a")})
+	}
+	require.NoError(t, producer(f, kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(within(t, patience), records...).FirstErr())
+	f.Bucket.SetHook(func(_ context.Context, call buckettest.Call, do func() error) error {
+		if call.Op == buckettest.Put && strings.HasPrefix(call.Key, "topics/") {
+			return buckettest.ErrDown
+		}
+		return do()
+	})
+	want := slices.Repeat([]string{"a"}, partitions)
+	for range 2 {
+		f.Stop(0)
+		f.Restart(0)
+		requireLog(t, f, want...)
+	}
+	require.Eventually(t, func() bool {
+		_, err := os.Stat(filepath.Join(f.Configs[0].DataDir, "spent"))
+		return os.IsNotExist(err)
+	}, patience, 10*time.Millisecond, "the logs of earlier lives stay")
+
+	f.Halt(0)
+	f.Bucket.SetHook(nil)
+	_, err := recovery.Run(t.Context(), f.Bucket, 0)
+	require.NoError(t, err)
+	f.Restart(0)
+	requireLog(t, f, want...)
 }
 
 func TestAParkCutShortAfterAnyWriteToTheBucketLosesNothing(t *testing.T) {

@@ -37,7 +37,7 @@ func (i *Image) RecoveredTo(end func(topicID [16]byte, index int32) int64) []Rec
 		for index, old := range t.Partitions {
 			p := *old
 			p.RecoveredEnd = end(t.ID, int32(index))
-			p.Floor, p.LogStart = p.RecoveredEnd, min(p.LogStart, p.RecoveredEnd)
+			p.Floor, p.Tail, p.LogStart = p.RecoveredEnd, ParkedTail{}, min(p.LogStart, p.RecoveredEnd)
 			records = append(records, p.Record(t.ID, int32(index)))
 		}
 	}
@@ -56,7 +56,7 @@ func (i *Image) nextLife(cluster Cluster, adjust func(*Partition)) []Record {
 			p := Partition{
 				Leader: NoLeader, LeaderEpoch: old.LeaderEpoch, PartitionEpoch: old.PartitionEpoch + 1,
 				CheckBucket: old.CheckBucket, LossEpoch: old.LossEpoch,
-				LogStart: old.LogStart, Floor: old.Floor, RecoveredEnd: old.RecoveredEnd, Copies: old.Copies,
+				LogStart: old.LogStart, Floor: old.Floor, Tail: old.Tail, RecoveredEnd: old.RecoveredEnd, Copies: old.Copies,
 			}
 			adjust(&p)
 			records = append(records, p.Record(t.ID, int32(index)))

@@ -122,8 +122,9 @@ type Partition struct {
 
 	// LogStart is set by DeleteRecords.
 	LogStart int64 `json:"logStart,omitempty"`
-	// Floor is an offset below which the bucket holds everything.
-	Floor int64 `json:"floor,omitempty"`
+	// Floor is an offset below which the bucket holds everything: in the manifest's objects, and past those in Tail.
+	Floor int64      `json:"floor,omitempty"`
+	Tail  ParkedTail `json:"tail,omitzero"`
 	// RecoveredEnd is where the log ended after the last recovery.
 	RecoveredEnd int64 `json:"recoveredEnd,omitempty"`
 	// Parked means that the whole log has been uploaded for the park under way.
@@ -134,6 +135,15 @@ type Partition struct {
 	// ByHand keeps balancing away. MovingByHand marks the move under way as an operator's.
 	ByHand       bool `json:"byHand,omitempty"`
 	MovingByHand bool `json:"movingByHand,omitempty"`
+}
+
+// ParkedTail says where a pack holds a log from its manifest's end up to End. It means nothing once the manifest is there.
+type ParkedTail struct {
+	Pack      string `json:"pack"`
+	Position  int64  `json:"at"`
+	End       int64  `json:"end"`
+	SizeBytes uint32 `json:"size"`
+	CRC       uint32 `json:"crc"`
 }
 
 // LostCopy names the disk on which an agent id used to hold a replica.

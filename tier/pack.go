@@ -90,11 +90,15 @@ func (l *Log) tail() (tail cold.Tail, ok bool) {
 		l.Hurry()
 		return tail, false
 	}
-	tail = cold.Tail{ID: l.coldID(), Start: o.Start, Base: base, End: o.Committed, Scan: l.scanner(base, o.Committed)}
+	tail = l.tailFrom(base, o)
 	if sizeBytes > maxCopiedTailBytes {
 		tail.Spans = func() ([]bucket.Part, func(), error) { return l.spans(base, o.Committed) }
 	}
 	return tail, true
+}
+
+func (l *Log) tailFrom(base int64, o Offsets) cold.Tail {
+	return cold.Tail{ID: l.coldID(), Start: o.Start, Base: base, End: o.Committed, Scan: l.scanner(base, o.Committed)}
 }
 
 // trimPacks deletes the packs whose records are all in objects or of deleted topics.

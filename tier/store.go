@@ -270,13 +270,17 @@ func (s *Store) logs() []*Log {
 	return logs
 }
 
-// Close stops the background work and makes every log durable.
-func (s *Store) Close() error {
+func (s *Store) stopWork() {
 	s.spawnMu.Lock()
 	s.cancel()
 	s.spawnMu.Unlock()
 	s.spawned.Wait()
 	s.cold.Close()
+}
+
+// Close stops the background work and makes every log durable.
+func (s *Store) Close() error {
+	s.stopWork()
 	logs := s.logs()
 	errs := make([]error, len(logs))
 	var closing errgroup.Group

@@ -38,25 +38,6 @@ func (p *Partition) handOver(o tier.Offsets, now time.Time) bool {
 	return true
 }
 
-// park gets the whole log into the bucket and tells the controller so.
-func (p *Partition) park(b *Burst, o tier.Offsets, now time.Time) bool {
-	switch {
-	case p.state.Parked:
-		return false
-	case o.ManifestEnd >= o.End:
-		p.request(request{kind: uploaded, log: position{end: o.End}}, now)
-	case o.Committed == o.End:
-		p.start(jobUpload, now)
-	case p.underMinISR() || now.Sub(p.lead.pausedAt) > settleTime:
-		// These writes will be kept, but never had the copies that their producers asked for.
-		p.failWaiters(b, notLeader(p.id))
-		if p.synced(now) {
-			p.request(request{kind: seal, log: position{end: o.End}}, now)
-		}
-	}
-	return true
-}
-
 // proposeISR drops followers that lag, admits those that have caught up, and confirms what the controller waits for.
 func (p *Partition) proposeISR(o tier.Offsets, now time.Time) bool {
 	l, image := p.lead, p.host.Image()

@@ -2,12 +2,15 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"firn/tier"
 )
 
 // jobWorkers bounds how many jobs of each kind run at once.
-var jobWorkers = [jobKinds]int{jobSync: 32, jobRestore: 4, jobUpload: 64}
+var jobWorkers = [jobKinds]int{jobSync: 32, jobRestore: 4, jobUpload: 64, jobPack: 8}
 
 // maxUrgentRestores bounds the restores that clients wait for, which pass the queue.
 const maxUrgentRestores = 64
@@ -32,6 +35,7 @@ type task struct {
 	leaderEpoch int32
 	// fence is set where an earlier leader may still run, with records that this one lacks.
 	fence  bool
+	tail   tier.ParkedTail
 	ctx    context.Context
 	cancel context.CancelFunc
 	taken  bool
@@ -40,11 +44,11 @@ type task struct {
 func (q *jobs) init() { q.bucketTasks = map[taskKey]*task{} }
 
 func (m *Manager) start(p *Partition, j job) {
-	t := &task{taskKey: taskKey{p, j}, leaderEpoch: p.state.LeaderEpoch, fence: p.state.CheckBucket}
+	t := &task{taskKey: taskKey{p, j}, leaderEpoch: p.state.LeaderEpoch, fence: p.state.CheckBucket, tail: tier.ParkedTail(p.state.Tail)}
 	q := &m.jobs
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if j != jobSync {
+	if j == jobRestore || j == jobUpload {
 		t.ctx, t.cancel = context.WithCancel(m.ctx)
 		q.bucketTasks[t.taskKey] = t
 	}
@@ -78,17 +82,33 @@ func (q *jobs) next(j job) *task {
 	return nil
 }
 
+// take empties the front of a queue whose tasks are never hastened.
+func (q *jobs) take(j job, most int) []*task {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	front := q.queues[j][:min(most, len(q.queues[j]))]
+	defer clear(front)
+	q.queues[j] = q.queues[j][len(front):]
+	return slices.Clone(front)
+}
+
 func (m *Manager) run(b *Burst, t *task) {
 	var err error
 	switch log := t.partition.tiered; t.job {
 	case jobSync:
 		_, err = log.Sync()
+	case jobPack:
+		m.pack(b, t)
+		return
 	case jobRestore:
 		if t.fence {
 			err = log.Fence(t.ctx, t.leaderEpoch)
 		}
 		if err == nil {
 			err = log.Restore(t.ctx)
+		}
+		if err == nil {
+			err = log.Unpark(t.ctx, t.tail)
 		}
 	default:
 		err = log.Flush(t.ctx)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"firn/tier"
 	"firn/wire/kafkaerr"
 )
 
@@ -25,6 +26,8 @@ type leadership struct {
 	pausedAt time.Time
 	// sealed lets a parking leader commit to its end, whatever the size of the ISR.
 	sealed bool
+	// parkedTail is where a parking leader has packed its log.
+	parkedTail tier.ParkedTail
 }
 
 // takeOffice begins to lead once the log has all that it must, and reports whether it leads.
@@ -33,14 +36,14 @@ func (p *Partition) takeOffice(now time.Time) bool {
 		return true
 	}
 	end := p.log.Offsets().End
-	if p.jobs[jobRestore].running {
-		return false
-	}
 	if end < p.state.Floor && p.parking && !p.state.CheckBucket {
 		// Nothing was written since the last park, so there is no need to load the partition for this one.
 		if !p.state.Parked {
 			p.request(request{kind: uploaded, log: position{end: p.state.Floor}}, now)
 		}
+		return false
+	}
+	if p.jobs[jobRestore].running {
 		return false
 	}
 	if p.restored != p.state.LeaderEpoch && (p.state.CheckBucket || end < p.state.Floor) {

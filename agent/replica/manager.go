@@ -116,6 +116,11 @@ func (m *Manager) holds(state *metadata.Partition) bool {
 
 // Close stops leading and following, and puts every log on disk.
 func (m *Manager) Close() error {
+	m.stop()
+	return m.store.Close()
+}
+
+func (m *Manager) stop() {
 	m.applying.Lock()
 	m.cancel()
 	m.applying.Unlock()
@@ -126,7 +131,6 @@ func (m *Manager) Close() error {
 	b.Flush(time.Now())
 	m.links.close()
 	m.running.Wait()
-	return m.store.Close()
 }
 
 // Store is the agent's logs.

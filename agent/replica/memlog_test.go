@@ -64,6 +64,7 @@ func (l *memLog) Lost() bool                        { return l.lost }
 func (l *memLog) Damage() error                     { return l.damage }
 func (l *memLog) Follow()                           { l.leading = -1 }
 func (l *memLog) Complete() bool                    { return true }
+func (l *memLog) FitsPack() bool                    { return l.end()%3 != 0 }
 func (l *memLog) SetStart(offset int64)             { l.tiers.Start = offset }
 func (l *memLog) OpenTransaction(int64, int16) bool { return false }
 func (l *memLog) LastEpoch() int32                  { return l.EpochAt(l.end() - 1) }
@@ -155,4 +156,14 @@ func (l *memLog) restore(bucket []entry) {
 		_ = l.Reset(tier.Seed{Offset: end, State: encodeEntries(0, bucket)})
 	}
 	l.committed, l.tiers.ManifestEnd = max(l.committed, end), end
+}
+
+// unpark takes a parked tail, given with all that precedes it.
+func (l *memLog) unpark(whole []entry) {
+	end := int64(len(whole))
+	if end > l.end() || !slices.Equal(l.entries[:end], whole) {
+		_ = l.Truncate(l.tiers.ManifestEnd)
+		l.entries = slices.Clone(whole)
+	}
+	l.committed = max(l.committed, end)
 }

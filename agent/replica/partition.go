@@ -33,6 +33,7 @@ type storage interface {
 	Seed() (tier.Seed, error)
 	Reset(tier.Seed) error
 	Complete() bool
+	FitsPack() bool
 	Lost() bool
 	Damage() error
 	SetStart(offset int64)
@@ -49,7 +50,7 @@ type host interface {
 	send(b *Burst, p *Partition, to int32, l lane, m *message)
 	// suspect says that an agent has left frames unanswered for a long time.
 	suspect(to int32, now time.Time)
-	// start runs a job and reports its end to Partition.finished.
+	// start runs a job and reports its end to Partition.finished, or for a jobPack to Partition.packed.
 	start(p *Partition, j job)
 	// ask sends a request to the controller and reports its end to Partition.answered.
 	ask(p *Partition, r request)
@@ -67,6 +68,7 @@ const (
 	jobSync    job = iota // fsync the log
 	jobRestore            // take what the bucket has beyond the log's end
 	jobUpload             // upload all that is committed
+	jobPack               // put all that is committed in a pack, for a park
 	jobKinds
 )
 

@@ -3,7 +3,9 @@ package replica
 import (
 	"time"
 
+	"firn/metadata"
 	"firn/metadata/controller"
+	"firn/tier"
 )
 
 type requestKind int
@@ -28,6 +30,7 @@ type request struct {
 	synced         bool
 	successor      int32
 	log            position
+	tail           tier.ParkedTail
 }
 
 func (p *Partition) request(r request, now time.Time) {
@@ -63,6 +66,7 @@ func event(self controller.Member, requests []request) controller.Event {
 	finalOffset := func(r request) controller.FinalOffset {
 		return controller.FinalOffset{
 			TopicID: r.partition.id.TopicID, Index: r.partition.id.Index, LeaderEpoch: r.leaderEpoch, End: r.log.end,
+			Tail: metadata.ParkedTail(r.tail),
 		}
 	}
 	switch requests[0].kind {

@@ -24,15 +24,26 @@ func TestSimulation(t *testing.T) {
 	if *oneSeed > 0 {
 		first, last = *oneSeed, *oneSeed
 	}
-	var committed, elections, parks int
+	var committed, elections, parks, recoveries int
 	for seed := first; seed <= last; seed++ {
 		w := worldOf(seed)
 		require.NoError(t, w.simulate(), "replay with -seed %d", seed)
 		committed += len(w.truth[0])
-		elections += int(w.state(0).LeaderEpoch)
-		parks += w.parks
+		elections += w.elections()
+		parks, recoveries = parks+w.parks, recoveries+w.recoveries
 	}
-	t.Logf("first partitions: %d records committed, %d leader epochs; %d parks", committed, elections, parks)
+	t.Logf("first partitions: %d records committed, %d elections; %d parks, %d recoveries", committed, elections, parks, recoveries)
+}
+
+// elections counts the changes of the first partition's leader epoch.
+func (w *world) elections() (count int) {
+	var last int32
+	for _, image := range w.images {
+		if p := image.Topic(simTopic).Partition(0); p != nil && p.LeaderEpoch != last {
+			count, last = count+1, p.LeaderEpoch
+		}
+	}
+	return count
 }
 
 func TestSimulationFindsPlantedBugs(t *testing.T) {
@@ -185,18 +196,53 @@ func (w *world) tickController() {
 	w.parks++
 	for i, state := range w.latest().Topic(simTopic).Partitions {
 		index := int32(i)
-		if len(w.bucket[index]) < len(w.truth[index]) {
-			fail("parked with %d of %d committed records in the bucket", len(w.bucket[index]), len(w.truth[index]))
+		stored := w.stored(index, state.Tail)
+		if len(stored) < len(w.truth[index]) {
+			fail("parked with %d of %d committed records in the bucket", len(stored), len(w.truth[index]))
 		}
-		if leader := w.processOf(state.Leader); leader != nil && leader.node.logs[index].end() > int64(len(w.bucket[index])) {
+		if leader := w.processOf(state.Leader); leader != nil && leader.node.logs[index].end() > int64(len(stored)) {
 			fail("parked with records that only the leader's disk has")
 		}
 	}
+	w.resume()
+}
+
+// resume throws every disk away, and begins the next life.
+func (w *world) resume() {
 	for _, n := range w.nodes {
 		w.wipe(n)
 	}
 	w.pending = nil
 	w.commit(w.latest().Resumed())
+}
+
+// recoverFleet loses every agent and disk, at any step of anything, and goes on from the bucket and a snapshot that is
+// behind. What the bucket lacked is forgiven.
+func (w *world) recoverFleet() {
+	w.recoveries++
+	at, lost := len(w.images)-1, w.latest()
+	for behind := w.rng.IntN(20); behind > 0 && w.images[at-1].Cluster.Life == lost.Cluster.Life && w.images[at-1].Topic(simTopic) != nil; behind-- {
+		at--
+	}
+	for position, pack := range w.packs {
+		w.bucket[pack.index] = w.stored(pack.index, metadata.ParkedTail{Position: int64(position), End: pack.base + int64(len(pack.entries))})
+	}
+	w.packs = nil
+	w.images = append(w.images, w.images[at])
+	w.commit(w.latest().Recovered(lost.Cluster.Era + 1))
+	w.commit(w.latest().RecoveredTo(func(_ [16]byte, index int32) int64 { return int64(len(w.bucket[index])) }))
+	for i, state := range lost.Topic(simTopic).Partitions {
+		index := int32(i)
+		recovered := w.bucket[index]
+		if int64(len(recovered)) < state.Floor || len(recovered) > len(w.truth[index]) || !slices.Equal(recovered, w.truth[index][:len(recovered)]) {
+			fail("partition %d was recovered without its parked records, or with some that were not committed", index)
+		}
+		if w.state(index).LeaderEpoch <= state.LeaderEpoch {
+			fail("partition %d will use a leader epoch of the lost fleet again", index)
+		}
+		w.truth[index] = slices.Clone(recovered)
+	}
+	w.resume()
 }
 
 func (w *world) fault() {
@@ -226,6 +272,8 @@ func (w *world) fault() {
 		for _, n := range w.nodes {
 			w.decide(controller.Drain{Agent: n.process.self.ID, AgentEpoch: n.process.self.Epoch})
 		}
+	case choice == 23 && w.rng.IntN(6) == 0:
+		w.recoverFleet()
 	case choice == 22:
 		w.now = w.now.Add(1500 * time.Millisecond)
 	}

@@ -27,15 +27,22 @@ type world struct {
 	nodes  []*node
 	links  []*simLink
 	// pending is what may happen next, in any order.
-	pending []action
-	bucket  map[int32][]entry
-	truth   map[int32][]entry // all that was ever committed
-	writes  int64
-	parks   int
+	pending           []action
+	bucket            map[int32][]entry
+	packs             []simPack         // parked tails, each named by its position
+	truth             map[int32][]entry // all that was ever committed
+	writes            int64
+	parks, recoveries int
 	// alarms, unless nil, collects what otherwise fails the run.
 	alarms *[]error
 	// syncLies and acksEarly plant bugs, to show that the checks can fail.
 	syncLies, acksEarly bool
+}
+
+type simPack struct {
+	index   int32
+	base    int64
+	entries []entry
 }
 
 // action is a job, a request or an answer. It dies with its process, unless that is nil.
@@ -341,20 +348,44 @@ func (w *world) deliverAnswer(l *simLink) {
 
 func (p *process) start(partition *Partition, j job) {
 	w, log, epoch := p.w, partition.log.(*memLog), partition.state.LeaderEpoch
+	index, tail := partition.id.Index, partition.state.Tail
 	w.later("job", p, func() {
 		switch j {
+		case jobPack:
+			parked := w.pack(index, log)
+			w.later("job done", p, func() { p.with(func(b *Burst) { partition.packed(b, parked, epoch, nil, w.now) }) })
+			return
 		case jobSync:
 			log.synced = log.end()
 			if !w.syncLies {
 				log.durable = log.synced
 			}
 		case jobRestore:
-			log.restore(w.bucket[partition.id.Index])
+			log.restore(w.bucket[index])
+			log.unpark(w.stored(index, tail))
 		default:
 			w.upload(partition)
 		}
 		w.later("job done", p, func() { p.with(func(b *Burst) { partition.finished(b, j, epoch, nil, w.now) }) })
 	})
+}
+
+// pack parks what a log has committed past its manifest.
+func (w *world) pack(index int32, log *memLog) tier.ParkedTail {
+	base := min(log.tiers.ManifestEnd, log.committed)
+	w.packs = append(w.packs, simPack{index, base, slices.Clone(log.entries[base:log.committed])})
+	return tier.ParkedTail{Position: int64(len(w.packs) - 1), End: log.committed}
+}
+
+// stored is a partition's manifest, continued by a parked tail if that joins on.
+func (w *world) stored(index int32, tail metadata.ParkedTail) []entry {
+	manifest := w.bucket[index]
+	end := int64(len(manifest))
+	if tail.End <= end || w.packs[tail.Position].base > end {
+		return manifest
+	}
+	pack := w.packs[tail.Position]
+	return slices.Concat(manifest, pack.entries[end-pack.base:])
 }
 
 // upload puts what a leader has committed in the bucket.

@@ -131,7 +131,7 @@ type Seal struct {
 	Partitions []FinalOffset
 }
 
-// Uploaded says that a parking leader's manifests reach the ends of its logs.
+// Uploaded says that the bucket holds a parking leader's logs to their ends.
 type Uploaded struct {
 	Agent      int32
 	AgentEpoch int64
@@ -144,4 +144,6 @@ type FinalOffset struct {
 	Index       int32
 	LeaderEpoch int32
 	End         int64
+	// Tail is set if the manifest ends sooner.
+	Tail metadata.ParkedTail `json:",omitzero"`
 }

@@ -105,7 +105,7 @@ func (e Disown) decide(d *decision) {
 }
 
 func (e Seal) decide(d *decision) {
-	d.fromParkingLeader(Member{e.Agent, e.AgentEpoch}, e.Partitions, func(p *draft, _ int64) {
+	d.fromParkingLeader(Member{e.Agent, e.AgentEpoch}, e.Partitions, func(p *draft, _ FinalOffset) {
 		p.setISR([]int32{p.Leader})
 		p.SoleSynced = true
 		p.forgetFormerMembers()
@@ -113,19 +113,21 @@ func (e Seal) decide(d *decision) {
 }
 
 func (e Uploaded) decide(d *decision) {
-	d.fromParkingLeader(Member{e.Agent, e.AgentEpoch}, e.Partitions, func(p *draft, end int64) {
-		p.Floor, p.Parked = max(p.Floor, end), true
+	d.fromParkingLeader(Member{e.Agent, e.AgentEpoch}, e.Partitions, func(p *draft, final FinalOffset) {
+		if p.Parked = true; final.End > p.Floor {
+			p.Floor, p.Tail = final.End, final.Tail
+		}
 	})
 }
 
-func (d *decision) fromParkingLeader(member Member, finals []FinalOffset, change func(p *draft, end int64)) {
+func (d *decision) fromParkingLeader(member Member, finals []FinalOffset, change func(*draft, FinalOffset)) {
 	for _, final := range finals {
 		s := sender{member, partitionID{final.TopicID, final.Index}, final.LeaderEpoch, anyEpoch}
 		d.answer(d.fromReplica(s, func(p *draft) error {
 			if !d.img.Cluster.Parking {
 				return kafkaerr.New(kerr.InvalidRequest, "the cluster is not parking")
 			}
-			change(p, final.End)
+			change(p, final)
 			return nil
 		}))
 	}

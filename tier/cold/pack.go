@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -71,6 +70,15 @@ func eraPrefix(era int64) string { return fmt.Sprintf("%s%d/", tailsPrefix, era)
 
 func (s *Store) ownPacksPrefix() string {
 	return fmt.Sprintf("%s%d/", eraPrefix(s.options.Era), s.options.AgentID)
+}
+
+func (s *Store) readRun(ctx context.Context, key string, r run) ([]byte, error) {
+	data := make([]byte, r.SizeBytes)
+	err := s.bucket.ReadAt(ctx, key, data, r.Position)
+	if err == nil && checksum(data) != r.CRC {
+		err = corruptf("its records of %s below offset %d fail their checksum", r.ID, r.End)
+	}
+	return data, s.alert(key, err)
 }
 
 func (s *Store) readDirectory(ctx context.Context, pack bucket.Object) ([]run, error) {
@@ -170,16 +178,12 @@ func (l *packLedger) forget(keys []string) {
 	}
 }
 
-// adoptPacks tracks this agent's packs from before a restart, anyone's old ones, and those of past eras.
+// adoptPacks tracks this agent's packs from before a restart, and anyone's old ones.
+// Those of a past era are the operator's: they hold what its recovery could not restore.
 func (s *Store) adoptPacks(ctx context.Context) error {
 	tracked := s.packs.snapshot()
-	return s.bucket.List(ctx, tailsPrefix, func(o bucket.Object) error {
-		era, err := strconv.ParseInt(strings.Split(o.Key, "/")[1], 10, 64)
-		if _, ok := tracked[o.Key]; ok || err != nil || era > s.options.Era {
-			return nil //nolint:nilerr // not a key of ours
-		}
-		if era < s.options.Era {
-			s.packs.track(o.Key, nil)
+	return s.bucket.List(ctx, eraPrefix(s.options.Era), func(o bucket.Object) error {
+		if _, ok := tracked[o.Key]; ok {
 			return nil
 		}
 		if !strings.HasPrefix(o.Key, s.ownPacksPrefix()) && s.options.Now().Sub(o.Modified) < packAdoptAfter {

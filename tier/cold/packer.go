@@ -23,6 +23,8 @@ type packer struct {
 	runs                   []run
 	sizeBytes, copiedBytes int64
 	releases               []func()
+	// stored, if set, hears of each pack that is in the bucket.
+	stored func(key string, runs []run)
 }
 
 // WritePacks stores the tails in as few objects as the writer's buffer allows.
@@ -46,14 +48,18 @@ func (p *packer) addCopy(ctx context.Context, t Tail) error {
 		if err := p.putIfFull(ctx); err != nil {
 			return err
 		}
-		if n := len(p.parts); n == 0 || p.parts[n-1].File != nil || len(p.parts[n-1].Bytes) >= packChunkBytes {
-			p.parts = append(p.parts, bucket.Part{})
-		}
-		chunk := &p.parts[len(p.parts)-1].Bytes
-		*chunk, p.copiedBytes = append(*chunk, b...), p.copiedBytes+int64(len(b))
-		p.list(t, b)
+		p.copy(t, b)
 		return nil
 	})
+}
+
+func (p *packer) copy(t Tail, b batch.Batch) {
+	if n := len(p.parts); n == 0 || p.parts[n-1].File != nil || len(p.parts[n-1].Bytes) >= packChunkBytes {
+		p.parts = append(p.parts, bucket.Part{})
+	}
+	chunk := &p.parts[len(p.parts)-1].Bytes
+	*chunk, p.copiedBytes = append(*chunk, b...), p.copiedBytes+int64(len(b))
+	p.list(t, b)
 }
 
 func (p *packer) addInPlace(ctx context.Context, t Tail) error {
@@ -105,6 +111,9 @@ func (p *packer) put(ctx context.Context) error {
 		return err
 	}
 	p.store.packs.track(key, p.runs)
+	if p.stored != nil {
+		p.stored(key, p.runs)
+	}
 	return nil
 }
 
@@ -112,5 +121,5 @@ func (p *packer) reset() {
 	for _, release := range p.releases {
 		release()
 	}
-	*p = packer{store: p.store}
+	*p = packer{store: p.store, stored: p.stored}
 }

@@ -237,12 +237,8 @@ func (r *Recovery) scanPacks(ctx context.Context, id ID, end int64, epoch int32,
 		if one.Base > end || one.End <= end {
 			continue
 		}
-		data := make([]byte, one.SizeBytes)
-		err := r.store.bucket.ReadAt(ctx, one.key, data, one.Position)
-		if err == nil && checksum(data) != one.CRC {
-			err = corruptf("offsets %d to %d of %s fail their checksum", one.Base, one.End-1, id)
-		}
-		if err = r.store.alert(one.key, err); isDamage(err) {
+		data, err := r.store.readRun(ctx, one.key, one.run)
+		if isDamage(err) {
 			continue // another pack may hold the same; if none does, the report shows the rest as stranded
 		} else if err != nil {
 			return end, err

@@ -154,15 +154,20 @@ func (l *Log) Reset(offset int64, encodedHistory []byte) error {
 	return nil
 }
 
-// Remove closes the log and deletes its folder.
-func (l *Log) Remove() error {
+// Abandon closes the log and syncs nothing.
+func (l *Log) Abandon() {
 	l.filesMu.Lock()
 	defer l.filesMu.Unlock()
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.closed = true
 	l.retireFiles()
-	l.mu.Unlock()
+}
+
+// Remove closes the log and deletes its folder.
+func (l *Log) Remove() error {
+	l.Abandon()
 	return l.disk.Remove(l.id)
 }
