@@ -17,6 +17,8 @@ const (
 	inheritRetention          = -2
 	// expiredRollMs keeps a producer of old timestamps from causing a roll at every scan.
 	expiredRollMs = int64(5 * time.Minute / time.Millisecond)
+	// clockSlackMs is how much later than the start of a scan a write that it sees may be.
+	clockSlackMs = 10_000
 )
 
 // Config is a topic's settings under Kafka's meanings: -1 is no limit, and a local retention of -2 is the total one.
@@ -86,7 +88,8 @@ func (c *Config) dueToRoll(id ID, s hot.Segment, nowMs int64) bool {
 	expired := func(limitMs int64) bool {
 		return outlived(newestMs(s), limitMs, nowMs) && outlived(s.FirstWriteMs, min(limitMs, expiredRollMs), nowMs)
 	}
-	return outlived(s.FirstWriteMs, c.SegmentMs-jitterMs, nowMs) || outlived(s.FirstWriteMs, c.MaxCompactionLagMs, nowMs) ||
+	clockWentBack := s.FirstWriteMs > nowMs+clockSlackMs
+	return clockWentBack || outlived(s.FirstWriteMs, c.SegmentMs-jitterMs, nowMs) || outlived(s.FirstWriteMs, c.MaxCompactionLagMs, nowMs) ||
 		expired(c.RetentionMs) || expired(c.LocalRetentionMs)
 }
 

@@ -40,7 +40,8 @@ func (t *ticker) runIfDue(img *metadata.Image) time.Duration {
 		return t.notBefore.Sub(now)
 	}
 	pause := minTickInterval
-	t.seen, t.due = img, controller.NextTick(img, t.options.ReplaceAfter, now)
+	// Counting from now makes the time monotonic, so that setting the clock back does not put the tick off.
+	t.seen, t.due = img, now.Add(controller.NextTick(img, t.options.ReplaceAfter, now).Sub(now))
 	if err := t.run(img, now); err != nil {
 		t.seen = nil
 		if !errors.Is(err, store.ErrStale) {

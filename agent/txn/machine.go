@@ -35,6 +35,8 @@ type machine struct {
 	states             map[string]*State
 	// waiting holds requests, in order, for ids whose markers are on their way.
 	waiting map[string][]waiter
+	// ongoingSince is when this machine first saw each open transaction. Unlike StartMs, it is not moved by setting a clock.
+	ongoingSince map[string]time.Time
 }
 
 // waiter is a request to decide again, or to fail with a non-nil error.
@@ -47,7 +49,10 @@ type (
 )
 
 func newMachine(h host, index, leaderEpoch int32) *machine {
-	return &machine{host: h, index: index, leaderEpoch: leaderEpoch, states: map[string]*State{}, waiting: map[string][]waiter{}}
+	return &machine{
+		host: h, index: index, leaderEpoch: leaderEpoch,
+		states: map[string]*State{}, waiting: map[string][]waiter{}, ongoingSince: map[string]time.Time{},
+	}
 }
 
 // Replay implements coordinator.Machine.
@@ -89,17 +94,22 @@ func (m *machine) store(op *coordinator.Op, id string, next *State) error {
 
 // pursue arranges what must follow a state if no request comes: markers, a timeout or expiry.
 func (m *machine) pursue(op *coordinator.Op, id string, s *State) {
+	if s.Phase != ongoing {
+		delete(m.ongoingSince, id)
+	} else if m.ongoingSince[id].IsZero() {
+		m.ongoingSince[id] = op.Now
+	}
 	if s.ending() {
 		op.Cancel(deadlineKey(id))
 		m.host.deliver(op, m, id, s.marker(m.leaderEpoch), s.Partitions)
 		return
 	}
-	op.After(deadlineKey(id), min(m.timeLeft(op, s), expiryRecheck), func(op *coordinator.Op) { m.checkDeadline(op, id) })
+	op.After(deadlineKey(id), min(m.timeLeft(op, id, s), expiryRecheck), func(op *coordinator.Op) { m.checkDeadline(op, id) })
 }
 
-func (m *machine) timeLeft(op *coordinator.Op, s *State) time.Duration {
+func (m *machine) timeLeft(op *coordinator.Op, id string, s *State) time.Duration {
 	if s.Phase == ongoing {
-		return time.UnixMilli(s.StartMs + int64(s.TimeoutMs)).Sub(op.Now)
+		return time.Duration(s.TimeoutMs)*time.Millisecond - max(op.Now.Sub(time.UnixMilli(s.StartMs)), op.Now.Sub(m.ongoingSince[id]))
 	}
 	return time.UnixMilli(s.UpdatedMs).Add(m.host.idExpiry()).Sub(op.Now)
 }
@@ -107,7 +117,7 @@ func (m *machine) timeLeft(op *coordinator.Op, s *State) time.Duration {
 func (m *machine) checkDeadline(op *coordinator.Op, id string) {
 	var err error
 	switch s := m.states[id]; {
-	case m.timeLeft(op, s) > 0:
+	case m.timeLeft(op, id, s) > 0:
 		m.pursue(op, id, s)
 	case s.Phase == ongoing:
 		if err = m.store(op, id, s.aborted(op.Now.UnixMilli())); err == nil {

@@ -299,3 +299,16 @@ func TestTimeoutsAndExpiryOutliveFailoverAndRefusedWrites(t *testing.T) {
 		require.Nil(t, r.state())
 	})
 }
+
+func TestATransactionBegunUnderAClockThatWasAheadStillTimesOut(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		p := r.must(r.init(NoProducer))
+		r.must(r.apply(false, func(s *State, nowMs int64, _ takeID) (*State, error) {
+			return s.with(p, []TopicPartition{partitionA}, true, nowMs+time.Hour.Milliseconds())
+		}))
+		time.Sleep(testTimeoutMs*time.Millisecond - time.Second)
+		require.Equal(t, ongoing, r.state().Phase)
+		time.Sleep(2 * time.Second)
+		require.False(t, r.finish().Marker.Commit)
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -107,6 +108,19 @@ func TestAbsentAgentIsReplacedOnlyAfterTheWait(t *testing.T) {
 	w.settle()
 	require.Equal(t, []int32{1, 4, 3}, w.p().Replicas)
 	require.NotContains(t, w.voters, w.img.Agent(2).StoreID)
+}
+
+func TestAWaitThatBeganUnderAClockThatWasAheadIsNoLonger(t *testing.T) {
+	w := replicated(t)
+	w.join("")
+	w.now = w.now.Add(time.Hour)
+	w.fence(2)
+	w.now = w.now.Add(-time.Hour)
+	w.settle()
+	require.Contains(t, w.p().Replicas, int32(2))
+	w.now = w.now.Add(replaceAfter)
+	w.settle()
+	require.NotContains(t, w.p().Replicas, int32(2))
 }
 
 func TestWipedVoterGetsItsVoteByANewStore(t *testing.T) {

@@ -24,6 +24,7 @@ func (e Tick) decide(d *decision) {
 		})
 		return
 	}
+	d.pullBackTimes()
 	d.repair(e.ReplaceAfter)
 	if leaver := nextLeaver(d.img); leaver != nil {
 		d.depart(leaver, e.Voters)
@@ -52,6 +53,17 @@ func NextTick(img *metadata.Image, replaceAfter time.Duration, now time.Time) ti
 		}
 	}
 	return next
+}
+
+// pullBackTimes starts over the waits that began under a clock that was ahead, which would otherwise last that much longer.
+func (d *decision) pullBackTimes() {
+	for _, agent := range d.img.Agents() {
+		if max(agent.SinceMs, agent.DrainingSinceMs) > d.nowMs {
+			d.editAgent(agent, func(a *metadata.Agent) {
+				a.SinceMs, a.DrainingSinceMs = min(a.SinceMs, d.nowMs), min(a.DrainingSinceMs, d.nowMs)
+			})
+		}
+	}
 }
 
 func (d *decision) elapsed(sinceMs int64, wait time.Duration) bool {

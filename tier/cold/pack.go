@@ -116,7 +116,7 @@ func decodeDirectory(tail []byte, packBytes int64) ([]run, error) {
 func (s *Store) TrimPacks(ctx context.Context, floor func(ID) int64) error {
 	l, nowMs := &s.packs, s.nowMs()
 	l.mu.Lock()
-	sweep := nowMs-l.sweptMs >= packSweepEvery.Milliseconds()
+	sweep := nowMs < l.sweptMs || nowMs-l.sweptMs >= packSweepEvery.Milliseconds()
 	if sweep {
 		l.sweptMs = nowMs
 	}

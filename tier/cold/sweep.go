@@ -27,7 +27,8 @@ func (p *Partition) GarbageDue() bool { return len(p.dueGarbage()) > 0 }
 func (p *Partition) dueGarbage() (names []string) {
 	if m := p.Manifest(); m != nil {
 		for _, g := range m.Garbage {
-			if g.AfterMs <= p.NowMs() {
+			// A wait far beyond the grace period was set by a clock that was ahead.
+			if leftMs := g.AfterMs - p.NowMs(); leftMs <= 0 || leftMs > 2*p.store.options.DeleteGrace.Milliseconds() {
 				names = append(names, g.Names...)
 			}
 		}
