@@ -88,11 +88,15 @@ func (w *world) simulate() (err error) {
 			panic(r)
 		}
 	}()
-	calm := 10 + w.rng.IntN(60)
+	calm, parksOften := 10+w.rng.IntN(60), w.rng.IntN(3) == 0
 	for range 3000 {
 		switch {
 		case w.rng.IntN(calm) == 0:
 			w.fault()
+		case parksOften && w.rng.IntN(300) == 0:
+			w.drainAll()
+		case parksOften && w.latest().Cluster.Parking && w.rng.IntN(20) == 0:
+			w.tickController()
 		case w.rng.IntN(5) == 0:
 			w.routine()
 		default:
@@ -211,6 +215,7 @@ func (w *world) tickController() {
 func (w *world) resume() {
 	for _, n := range w.nodes {
 		w.wipe(n)
+		n.damagedAt = 0 // the next life counts on no old disk
 	}
 	w.pending = nil
 	w.commit(w.latest().Resumed())
@@ -249,7 +254,7 @@ func (w *world) fault() {
 	n := w.nodes[w.rng.IntN(len(w.nodes))]
 	p, topic := n.process, w.latest().Topic(simTopic)
 	// More damage at once than this may lose acknowledged writes.
-	unharmed := !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.damagedAt > 0 })
+	unharmed := w.unharmed()
 	draining := slices.ContainsFunc(w.latest().Agents(), func(a *metadata.Agent) bool { return a.Draining })
 	switch choice := w.rng.IntN(24); {
 	case choice < 5 && len(w.links) > 0:
@@ -268,14 +273,25 @@ func (w *world) fault() {
 		w.wipe(n)
 	case choice == 20 && unharmed:
 		w.decide(controller.Drain{Agent: p.self.ID, AgentEpoch: p.self.Epoch})
-	case choice == 21 && unharmed && w.rng.IntN(3) == 0:
-		for _, n := range w.nodes {
-			w.decide(controller.Drain{Agent: n.process.self.ID, AgentEpoch: n.process.self.Epoch})
-		}
+	case choice == 21 && w.rng.IntN(3) == 0:
+		w.drainAll()
 	case choice == 23 && w.rng.IntN(6) == 0:
 		w.recoverFleet()
 	case choice == 22:
 		w.now = w.now.Add(1500 * time.Millisecond)
+	}
+}
+
+func (w *world) unharmed() bool {
+	return !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.damagedAt > 0 })
+}
+
+func (w *world) drainAll() {
+	if !w.unharmed() {
+		return
+	}
+	for _, n := range w.nodes {
+		w.decide(controller.Drain{Agent: n.process.self.ID, AgentEpoch: n.process.self.Epoch})
 	}
 }
 
