@@ -49,10 +49,10 @@ var perfTestSummary = regexp.MustCompile(`([\d.]+) records/sec .* (\d+) ms 50th,
 // javaProducer runs Kafka's own load tool, on the client's defaults. It takes a
 // count of records, not a time, so the count is what a slow run would send.
 func javaProducer(recordBytes int64) func(*trial) {
-	const slowRecordsPerSecond = 300_000
+	const slowBytesPerSecond = 15e6
 	return func(t *trial) {
 		topic := t.topic(t.plan.partitions)
-		records := min(t.plan.maxBytes/recordBytes, int64(t.duration.Seconds()*slowRecordsPerSecond))
+		records := min(t.plan.maxBytes, int64(t.duration.Seconds()*slowBytesPerSecond)) / recordBytes
 		command := t.Tool("producer-perf-test", "--topic", topic, "--throughput", "-1",
 			"--num-records", fmt.Sprint(records), "--record-size", fmt.Sprint(recordBytes)).WithFullSpeedJVM()
 		var summary []string

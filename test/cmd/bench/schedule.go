@@ -54,7 +54,11 @@ func (p *plan) runRows(t harness.T, rows []row, results *journal) {
 					c := clusters[name]
 					if shared.unstarted {
 						c = shared.prepare(t, name)
-					} else if run == 0 && p.warmUp > 0 && !r.once {
+					}
+					if run == 0 {
+						c.expectedBytes = p.maxBytes
+					}
+					if run == 0 && p.warmUp > 0 && !r.once && !shared.unstarted {
 						p.try(t, c, p.warmUp, nil, r.run)
 					}
 					p.try(t, c, p.duration, func(m metric, value float64) {

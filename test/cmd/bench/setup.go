@@ -30,6 +30,8 @@ type contender struct {
 	bucketLink *harness.Proxy
 	tiering    []string // what a topic needs to be tiered
 	topicsMade int
+	// expectedBytes is how much the next measurement may write.
+	expectedBytes int64
 }
 
 // CPU leaves out the JVM's compilers, which a broker that has run for days no longer needs.
@@ -42,10 +44,11 @@ func (c *contender) compilerCPU() (total time.Duration) {
 	return total
 }
 
-// kafkaJVM is what kafka-server-start.sh uses, but for the last flag.
+// kafkaJVM is what kafka-server-start.sh uses, but for the last two flags.
 var kafkaJVM = []string{
 	"-server", "-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
 	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
+	"-XX:CompileThresholdScaling=0.2",        // to be warm in minutes
 	"-XX:-UseDynamicNumberOfCompilerThreads", // or their CPU could not be told from the rest
 }
 

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -80,7 +78,7 @@ func (t *trial) topic(partitions int, configs ...string) string {
 // measure calls load, which should end with its context, and reports what it cost.
 func (t *trial) measure(load func(context.Context) work) {
 	if t.record != nil {
-		t.touchPageCache()
+		defer t.supplyWarmMemory(t.expectedBytes * int64(len(t.Nodes)+1))()
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), t.duration)
 	defer cancel()
@@ -91,6 +89,7 @@ func (t *trial) measure(load func(context.Context) work) {
 	}
 	require.NoError(t, t.Context().Err())
 	require.Positive(t, done.bytes+done.operations, "the load did nothing")
+	t.expectedBytes = min(t.plan.maxBytes, max(2*done.bytes, t.plan.maxBytes/10))
 	if t.record == nil {
 		return
 	}
@@ -166,19 +165,5 @@ func (t *trial) waitUntilStill(still time.Duration, size func() int64) {
 			last, since = now, time.Now()
 		}
 		require.True(t, time.Now().Before(deadline), "the files never stopped changing")
-	}
-}
-
-// touchPageCache writes and deletes as much as the measurement may write. In a
-// virtual machine, memory that has lain unused is many times slower to fill.
-func (t *trial) touchPageCache() {
-	file, err := os.Create(filepath.Join(t.TempDir(), "touch"))
-	require.NoError(t, err)
-	defer os.Remove(file.Name())
-	defer file.Close()
-	block := make([]byte, 1<<20)
-	for range t.plan.maxBytes * int64(len(t.Nodes)+1) >> 20 {
-		_, err := file.Write(block)
-		require.NoError(t, err)
 	}
 }
