@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -116,9 +115,9 @@ func readDescriptor(ctx context.Context, b bucket.Bucket) (d descriptor, version
 func (d *descriptor) write(ctx context.Context, b bucket.Bucket, read bucket.Version) (bucket.Version, error) {
 	d.Format, d.Writer = descriptorFormat, newID()
 	d.Counter++
-	data, err := json.MarshalIndent(d, "", "  ")
+	data, err := durable.Encode(d)
 	if err != nil {
 		return bucket.Absent, err
 	}
-	return b.PutIf(ctx, descriptorKey, append(data, '\n'), read)
+	return b.PutIf(ctx, descriptorKey, data, read)
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"firn/internal/durable"
 )
 
 var sdks = []string{"s3", "minio"}
@@ -187,7 +189,7 @@ func TestBadURLsSayWhatToType(t *testing.T) {
 
 func TestAFolderThatVanishesDuringAWriteIsNotMadeAgain(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "bucket")
-	d, err := openFile(dir)
+	d, err := openFile(dir, durable.OS{})
 	require.NoError(t, err)
 	staged, err := d.stage(Bytes(nil))
 	require.NoError(t, err)

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"firn/internal/durable"
 )
 
 const (
@@ -26,21 +28,20 @@ const (
 	lockStripes    = 64
 	lockPoll       = 2 * time.Millisecond
 	abandonedAfter = time.Hour
-	folderMode     = 0o750
-	fileMode       = 0o640
 )
 
 // fileDriver keeps each object in a file. A write is a rename, so readers never see part of one.
 type fileDriver struct {
 	root string
+	disk durable.FS
 	// synced holds the folders whose own entries this process knows to be durable.
 	synced sync.Map
 }
 
-func openFile(root string) (*fileDriver, error) {
-	d := &fileDriver{root: filepath.Clean(root)}
+func openFile(root string, disk durable.FS) (*fileDriver, error) {
+	d := &fileDriver{root: filepath.Clean(root), disk: disk}
 	work := filepath.Join(d.root, workFolder)
-	if err := os.MkdirAll(work, folderMode); err != nil {
+	if err := disk.Mkdir(work); err != nil {
 		return nil, fmt.Errorf("cannot make the bucket's folder: %w; choose a folder that this user may write", err)
 	}
 	entries, err := os.ReadDir(work)
@@ -120,7 +121,8 @@ func (d *fileDriver) putIf(ctx context.Context, key string, data []byte, match V
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return Absent, err
 	}
-	if current != match {
+	// An attempt that failed after its rename has left this very body, which may not be durable yet.
+	if current != match && current != versionOf(data) {
 		return Absent, ErrConflict
 	}
 	return versionOf(data), d.publish(staged, key)
@@ -129,28 +131,30 @@ func (d *fileDriver) putIf(ctx context.Context, key string, data []byte, match V
 // stage writes the body to a new file in the work folder, and fsyncs it.
 func (d *fileDriver) stage(body Body) (string, error) {
 	name := filepath.Join(d.root, workFolder, rand.Text()+".part")
-	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	f, err := d.disk.Open(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return "", d.classify(err)
 	}
-	if err := errors.Join(writeParts(f, body.Parts), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(writeParts(f, body.Parts), f.SyncData(), f.Close()); err != nil {
 		return "", errors.Join(err, os.Remove(name))
 	}
 	return name, nil
 }
 
-func writeParts(f *os.File, parts []Part) error {
+func writeParts(f durable.File, parts []Part) error {
+	var position int64
 	for _, p := range parts {
 		if p.File == nil {
-			if _, err := f.Write(p.Bytes); err != nil {
+			if _, err := f.WriteAt(p.Bytes, position); err != nil {
 				return err
 			}
-			continue
+		} else {
+			done := copyInKernel(f.OS(), position, p)
+			if _, err := io.CopyN(io.NewOffsetWriter(f, position+done), io.NewSectionReader(p.File, p.Offset+done, p.Length-done), p.Length-done); err != nil {
+				return shortFile(p.File, err)
+			}
 		}
-		done := copyInKernel(f, p)
-		if _, err := io.CopyN(f, io.NewSectionReader(p.File, p.Offset+done, p.Length-done), p.Length-done); err != nil {
-			return shortFile(p.File, err)
-		}
+		position += p.sizeBytes()
 	}
 	return nil
 }
@@ -158,7 +162,7 @@ func writeParts(f *os.File, parts []Part) error {
 func (d *fileDriver) publish(staged, key string) error {
 	target := d.path(key)
 	folder := filepath.Dir(target)
-	err := os.Rename(staged, target)
+	err := d.disk.Rename(staged, target)
 	// A deletion elsewhere may remove the empty folder again between the two calls.
 	for tries := 0; errors.Is(err, fs.ErrNotExist) && tries < 8; tries++ {
 		// If the bucket itself has gone, making folders would put an empty one in its place.
@@ -166,21 +170,21 @@ func (d *fileDriver) publish(staged, key string) error {
 			break
 		}
 		d.synced.Delete(folder)
-		if err = os.MkdirAll(folder, folderMode); err == nil {
-			err = os.Rename(staged, target)
+		if err = d.disk.Mkdir(folder); err == nil {
+			err = d.disk.Rename(staged, target)
 		}
 	}
 	if err != nil {
 		return d.classify(err)
 	}
-	if err := syncFolder(folder); err != nil {
+	if err := d.syncFolder(folder); err != nil {
 		return err
 	}
 	if _, known := d.synced.Load(folder); known {
 		return nil
 	}
 	for f := folder; f != filepath.Dir(d.root); f = filepath.Dir(f) {
-		if err := syncFolder(filepath.Dir(f)); err != nil && f != d.root {
+		if err := d.syncFolder(filepath.Dir(f)); err != nil && f != d.root {
 			return err
 		}
 	}
@@ -188,15 +192,12 @@ func (d *fileDriver) publish(staged, key string) error {
 	return nil
 }
 
-func syncFolder(path string) error {
-	f, err := os.Open(path)
+func (d *fileDriver) syncFolder(path string) error {
+	err := d.disk.SyncDir(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // its objects have been deleted since
 	}
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return err
 }
 
 func (d *fileDriver) list(_ context.Context, prefix, _ string) ([]Object, string, error) {

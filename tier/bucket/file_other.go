@@ -4,4 +4,4 @@ package bucket
 
 import "os"
 
-func copyInKernel(*os.File, Part) int64 { return 0 }
+func copyInKernel(*os.File, int64, Part) int64 { return 0 }

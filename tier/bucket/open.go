@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"firn/internal/durable"
 )
 
 const urlForms = "use file:///folder, s3://bucket/prefix or minio://host:port/bucket/prefix"
@@ -50,7 +52,7 @@ func openDriver(ctx context.Context, u *url.URL) (driver, error) {
 		if u.Host != "" || !filepath.IsAbs(u.Path) || filepath.Clean(u.Path) == "/" || u.RawQuery != "" || u.Fragment != "" {
 			return nil, errors.New("a file bucket needs the absolute path of a folder after two slashes, as in file:///var/lib/firn-bucket")
 		}
-		return openFile(u.Path)
+		return openFile(u.Path, durable.OS{GroupMayRead: true})
 	}
 	return nil, errors.New("the bucket URL has no known scheme; " + urlForms)
 }

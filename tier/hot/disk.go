@@ -19,7 +19,6 @@ const (
 	indexSuffix     = ".index"
 	timeIndexSuffix = ".timeindex"
 	stateSuffix     = ".state"
-	partialSuffix   = ".partial"
 	checkpointName  = "checkpoint"
 	identityName    = "partition.metadata"
 	prefixName      = "prefix"

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"firn/internal/durable"
 	"firn/wire/batch"
 )
 
@@ -89,7 +90,7 @@ func (l *Log) syncFolder() error {
 	fs := l.disk.fs
 	if isNew {
 		err = errors.Join(
-			overwrite(fs, filepath.Join(l.dir, identityName), 0, encodeIdentity(l.id.TopicID), true),
+			durable.Overwrite(fs, filepath.Join(l.dir, identityName), 0, encodeIdentity(l.id.TopicID), true),
 			syncFile(fs, filepath.Join(l.dir, checkpointName)),
 			fs.SyncDir(l.disk.dir))
 		if start > 0 {
@@ -144,7 +145,7 @@ func (l *Log) seal(s *segment) error {
 	if err := l.writeIndex(sealed.Base, x); err != nil {
 		return err
 	}
-	if err := replace(l.disk.fs, offsetPath(l.dir, sealed.End, stateSuffix), sealed.encode()); err != nil {
+	if err := durable.Replace(l.disk.fs, offsetPath(l.dir, sealed.End, stateSuffix), sealed.encode()); err != nil {
 		return err
 	}
 	l.syncMu.Lock()
@@ -166,8 +167,8 @@ func (l *Log) checkpoint() checkpoint {
 }
 
 // writeCheckpoint overwrites one sector in place, which works on a full disk and which a crash does not tear.
-func (l *Log) writeCheckpoint(c checkpoint, durable bool) error {
-	return overwrite(l.disk.fs, filepath.Join(l.dir, checkpointName), 0, envelope(checkpointMagic, c), durable)
+func (l *Log) writeCheckpoint(c checkpoint, sync bool) error {
+	return durable.Overwrite(l.disk.fs, filepath.Join(l.dir, checkpointName), 0, envelope(checkpointMagic, c), sync)
 }
 
 // Checkpoint saves the high watermark and the tiers if they have moved. It does not sync.
@@ -178,7 +179,7 @@ func (l *Log) Checkpoint() error {
 }
 
 // saveCheckpoint records a local start of minStart at least. The caller holds filesMu.
-func (l *Log) saveCheckpoint(minStart int64, durable bool) error {
+func (l *Log) saveCheckpoint(minStart int64, sync bool) error {
 	l.mu.Lock()
 	err := l.repair()
 	c := l.checkpoint()
@@ -188,7 +189,7 @@ func (l *Log) saveCheckpoint(minStart int64, durable bool) error {
 	if err != nil || needless {
 		return err
 	}
-	if err := l.writeCheckpoint(c, durable); err != nil {
+	if err := l.writeCheckpoint(c, sync); err != nil {
 		return err
 	}
 	l.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"firn/internal/durable"
 	"firn/tier/producer"
 	"firn/wire/batch"
 	"firn/wire/kafkaerr"
@@ -222,12 +223,12 @@ func (l *Log) makeFolder() error {
 	if err := fs.Mkdir(l.dir); err != nil {
 		return err
 	}
-	if err := overwrite(fs, filepath.Join(l.dir, identityName), os.O_TRUNC, encodeIdentity(l.id.TopicID), false); err != nil {
+	if err := durable.Overwrite(fs, filepath.Join(l.dir, identityName), os.O_TRUNC, encodeIdentity(l.id.TopicID), false); err != nil {
 		return err
 	}
 	if l.start > 0 {
 		seed := state{summary: summary{Base: l.start, End: l.start}, history: l.history.encode()}
-		if err := overwrite(fs, offsetPath(l.dir, l.start, stateSuffix), os.O_TRUNC, seed.encode(), false); err != nil {
+		if err := durable.Overwrite(fs, offsetPath(l.dir, l.start, stateSuffix), os.O_TRUNC, seed.encode(), false); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"firn/internal/durable"
 	"firn/wire/batch"
 )
 
@@ -245,7 +246,7 @@ func (l *Log) strays(files listing) (paths []string) {
 	for _, name := range slices.Backward(files.names) {
 		offset, suffix := splitName(name)
 		ofSegment := suffix == logSuffix || suffix == indexSuffix || suffix == timeIndexSuffix
-		if strings.HasSuffix(name, partialSuffix) || (suffix == stateSuffix && !states[offset]) || (ofSegment && !bases[offset]) {
+		if strings.HasSuffix(name, durable.PartialSuffix) || (suffix == stateSuffix && !states[offset]) || (ofSegment && !bases[offset]) {
 			paths = append(paths, filepath.Join(l.dir, name))
 		}
 	}

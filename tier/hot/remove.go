@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"firn/internal/durable"
 )
 
 // Evict deletes the sealed segments that end at or below offset.
@@ -80,7 +82,7 @@ func (l *Log) Truncate(offset int64) error {
 	doomed = slices.DeleteFunc(doomed, func(path string) bool { return path == mark })
 	l.repairs = append(l.repairs,
 		func() error { return l.writeCheckpoint(lowered, true) },
-		func() error { return replace(l.disk.fs, mark, nil) },
+		func() error { return durable.Replace(l.disk.fs, mark, nil) },
 		l.syncEntries,
 		func() error { return l.removeFiles(doomed) },
 		l.syncEntries,

@@ -5,6 +5,7 @@ import (
 	"sort"
 	"sync"
 
+	"firn/internal/durable"
 	"firn/tier/producer"
 	"firn/wire/batch"
 )
@@ -94,10 +95,10 @@ func loadIndex(dir string, s summary) *index {
 }
 
 func (l *Log) writeIndex(base int64, x index) error {
-	if err := overwrite(l.disk.fs, offsetPath(l.dir, base, indexSuffix), os.O_TRUNC, x.offsets, false); err != nil {
+	if err := durable.Overwrite(l.disk.fs, offsetPath(l.dir, base, indexSuffix), os.O_TRUNC, x.offsets, false); err != nil {
 		return err
 	}
-	return overwrite(l.disk.fs, offsetPath(l.dir, base, timeIndexSuffix), os.O_TRUNC, x.times, false)
+	return durable.Overwrite(l.disk.fs, offsetPath(l.dir, base, timeIndexSuffix), os.O_TRUNC, x.times, false)
 }
 
 // paths lists a segment's own files. Its state file is also the next segment's starting point.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"firn/tier/hot"
+	"firn/internal/durable"
 )
 
 const sectorBytes = 512
@@ -94,11 +94,11 @@ func (fs *FS) entries(path string) (siblings map[string]*node, name string) {
 	return fs.folder(filepath.Dir(path)).entries, filepath.Base(path)
 }
 
-// Open implements hot.FS.
-func (fs *FS) Open(path string, flag int) (hot.File, error) {
+// Open implements durable.FS.
+func (fs *FS) Open(path string, flag int) (durable.File, error) {
 	f := &file{fs: fs, path: path}
 	return f, fs.do("open", path, func() (err error) {
-		if f.File, err = (hot.OS{}).Open(path, flag); err != nil {
+		if f.File, err = (durable.OS{}).Open(path, flag); err != nil {
 			return err
 		}
 		siblings, name := fs.entries(path)
@@ -112,24 +112,24 @@ func (fs *FS) Open(path string, flag int) (hot.File, error) {
 	}, nil)
 }
 
-// Mkdir implements hot.FS.
+// Mkdir implements durable.FS.
 func (fs *FS) Mkdir(path string) error {
 	return fs.do("mkdir", path, func() error {
 		fs.folder(path)
-		return hot.OS{}.Mkdir(path)
+		return durable.OS{}.Mkdir(path)
 	}, nil)
 }
 
-// Remove implements hot.FS.
+// Remove implements durable.FS.
 func (fs *FS) Remove(path string) error {
 	return fs.do("remove", path, func() error {
 		siblings, name := fs.entries(path)
 		delete(siblings, name)
-		return hot.OS{}.Remove(path)
+		return durable.OS{}.Remove(path)
 	}, nil)
 }
 
-// Rename implements hot.FS.
+// Rename implements durable.FS.
 func (fs *FS) Rename(from, to string) error {
 	return fs.do("rename", from, func() error {
 		if err := os.Rename(from, to); err != nil {
@@ -143,7 +143,7 @@ func (fs *FS) Rename(from, to string) error {
 	}, nil)
 }
 
-// SyncDir implements hot.FS.
+// SyncDir implements durable.FS.
 func (fs *FS) SyncDir(path string) error {
 	return fs.do("syncdir", path, func() error {
 		n := fs.folder(path)
@@ -153,7 +153,7 @@ func (fs *FS) SyncDir(path string) error {
 }
 
 type file struct {
-	hot.File
+	durable.File
 	fs   *FS
 	path string
 	node *node

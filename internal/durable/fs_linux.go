@@ -1,4 +1,4 @@
-package hot
+package durable
 
 import (
 	"os"

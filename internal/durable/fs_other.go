@@ -1,5 +1,5 @@
 //go:build !linux
 
-package hot
+package durable
 
 func (f osFile) SyncData() error { return f.Sync() }
