@@ -43,6 +43,8 @@ type Log struct {
 	hurried atomic.Bool
 	// unwantedEnd is how far the disk budget wants the log evicted.
 	unwantedEnd atomic.Int64
+	// mendFailed says that the last attempt to repair a segment left damage.
+	mendFailed atomic.Bool
 	// replays keeps segments on the disk while somebody reads the whole log.
 	replays sync.RWMutex
 	scanned scanned
@@ -60,6 +62,8 @@ type term struct {
 	// upkeepSeen is cleared to have the next scan consider upkeep, which it otherwise does every few seconds.
 	upkeepSeen atomic.Bool
 	tending    atomic.Bool
+	// objectsRead is when the objects were last searched for damage in vain.
+	objectsRead period
 	// hurriedAt is the high watermark when the upload lane last found nothing to upload for a hurried log.
 	hurriedAt int64
 	// The scan first saw committed bytes waiting at unsavedOffset at this time.
@@ -86,6 +90,7 @@ func (l *Log) remove() error {
 	l.cancel()
 	l.store.tidying.forget(l)
 	l.store.mirroring.forget(l)
+	l.store.mendingDisk.forget(l)
 	return l.hot.Remove()
 }
 
@@ -123,7 +128,7 @@ func (l *Log) Follow() {
 		return
 	}
 	ended.cancel()
-	for _, n := range []*lane{l.store.uploading, l.store.retaining, l.store.compacting} {
+	for _, n := range []*lane{l.store.uploading, l.store.retaining, l.store.compacting, l.store.mendingBucket} {
 		n.forget(l)
 	}
 }
@@ -264,17 +269,8 @@ func (l *Log) Seed() (Seed, error) {
 // Reset drops everything and continues from a seed.
 func (l *Log) Reset(seed Seed) error {
 	l.unwantedEnd.Store(0)
+	l.mendFailed.Store(false)
 	return l.store.storageError(l.hot.Reset(seed.Offset, seed.State))
-}
-
-// Damage is damage found in local bytes that the bucket does not have, or nil.
-// A replica that has it must not lead while another can, and is repaired by Reset.
-func (l *Log) Damage() error {
-	err := l.hot.Damage()
-	if err != nil && l.hot.DamagedEnd() <= l.uploadBase(l.Offsets()) {
-		return nil
-	}
-	return err
 }
 
 // Lost reports that the log was shorter at its opening than what it had synced or seen committed, so it is not whole.

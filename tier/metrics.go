@@ -7,7 +7,7 @@ import (
 
 type metrics struct {
 	refusedWrites, diskErrors, uploadedBytes prometheus.Counter
-	failures                                 *prometheus.CounterVec
+	failures, repairs                        *prometheus.CounterVec
 	uploadBacklogBytes, unsavedAgeSeconds    prometheus.Gauge
 	damagedLogs                              prometheus.Gauge
 }
@@ -30,9 +30,12 @@ func (s *Store) registerMetrics() {
 		failures: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "firn_tier_failures_total", Help: "Background work that failed and will be tried again.",
 		}, []string{"work"}),
+		repairs: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "firn_repairs_total", Help: "Damage that was repaired from a good copy.",
+		}, []string{"of"}),
 		uploadBacklogBytes: gauge("firn_upload_backlog_bytes", "Bytes of rolled segments that this agent has yet to upload."),
 		unsavedAgeSeconds:  gauge("firn_unsaved_age_seconds", "Age of the oldest committed byte of a led partition that is in neither an object nor a tail pack."),
-		damagedLogs:        gauge("firn_damaged_logs", "Logs in which damaged bytes were found."),
+		damagedLogs:        gauge("firn_damaged_logs", "Logs with damaged bytes that could not be repaired."),
 	}
 	derived("firn_disk_used_bytes", "Bytes of logs on the disk.", s.disk.UsedBytes)
 	derived("firn_disk_budget_bytes", "The disk budget.", func() int64 { return s.Usage().BudgetBytes })

@@ -81,7 +81,7 @@ func (l *Log) outOfRange(offset int64) error {
 }
 
 func (l *Log) readHot(r ReadRequest) (Records, error) {
-	span, err := l.hot.Read(hot.Query{Offset: r.Offset, Limit: r.Limit, MaxBytes: r.MaxBytes, AtLeastOne: r.AtLeastOne, Verify: r.LocalOnly})
+	span, err := l.hot.Read(hot.Query{Offset: r.Offset, Limit: r.Limit, MaxBytes: r.MaxBytes, AtLeastOne: r.AtLeastOne})
 	if err != nil || span.SizeBytes == 0 {
 		return Records{Next: r.Offset}, err
 	}

@@ -33,15 +33,12 @@ func (l *Log) restore(ctx context.Context, remote *cold.Partition) error {
 	if err := remote.Load(ctx); err != nil {
 		return err
 	}
-	history, end, err := remote.State(ctx)
-	if err != nil {
-		return err
-	}
-	agrees, err := l.agrees(history, end)
-	if err != nil {
-		return err
-	}
-	if !agrees {
+	end := remote.Manifest().End
+	if !l.agrees(remote.Manifest()) {
+		history, stateEnd, err := remote.State(ctx)
+		if end = stateEnd; err != nil {
+			return err
+		}
 		start := l.Offsets().Start
 		if err := l.Reset(Seed{Offset: end, State: history}); err != nil {
 			return err

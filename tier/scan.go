@@ -11,7 +11,9 @@ import (
 const (
 	scanInterval = time.Second
 	// minScanGap bounds how often writers on a pressed disk can bring the scan forward.
-	minScanGap       = 50 * time.Millisecond
+	minScanGap = 50 * time.Millisecond
+	// agePeriod is a little under scanInterval, so that every regular scan counts.
+	agePeriod        = 900 * time.Millisecond
 	checkpointPeriod = 5 * time.Second
 	idlePeriod       = 10 * time.Second
 	expiryPeriod     = time.Minute
@@ -38,15 +40,15 @@ func (p *period) elapsed(now time.Time, length time.Duration) bool {
 
 // A scanner makes the passes over all logs. It decides from memory and leaves all I/O to the lanes.
 type scanner struct {
-	store                       *Store
-	checkpoints, idles, expires period
-	segments                    []hot.Segment
+	store                             *Store
+	ages, checkpoints, idles, expires period
+	segments                          []hot.Segment
 }
 
 // A pass is one look at every log.
 type pass struct {
-	now                      time.Time
-	checkpoint, idle, expire bool
+	now                           time.Time
+	age, checkpoint, idle, expire bool
 
 	backlogBytes, oldestUnsavedMs int64
 	damaged                       int
@@ -83,7 +85,7 @@ func (sc *scanner) scan() {
 	s := sc.store
 	now := s.now()
 	p := pass{
-		now: now, oldestUnsavedMs: now.UnixMilli(),
+		now: now, oldestUnsavedMs: now.UnixMilli(), age: sc.ages.elapsed(now, agePeriod),
 		checkpoint: sc.checkpoints.elapsed(now, checkpointPeriod), idle: sc.idles.elapsed(now, idlePeriod), expire: sc.expires.elapsed(now, expiryPeriod),
 	}
 	s.budget.alerted.Store(false)
@@ -137,6 +139,9 @@ func (sc *scanner) examine(l *Log, p *pass) {
 	if t := l.term.Load(); t != nil {
 		l.examineLed(t, o, segments, p)
 	}
+	if p.age {
+		l.hot.Age()
+	}
 	if p.idle {
 		l.hot.TrimMemory()
 	}
@@ -178,12 +183,17 @@ func (t *term) writtenMs(s hot.Segment, offset int64, now time.Time) int64 {
 }
 
 func (l *Log) reportDamage(p *pass) {
+	if l.unsavedDamage() != nil {
+		l.store.mendingDisk.add(l)
+	} else {
+		l.mendFailed.Store(false)
+	}
 	err := l.Damage()
 	if err != nil {
 		p.damaged++
 	}
 	if err != nil && !l.scanned.damaged {
-		l.store.logger.Error("a log is damaged; if no other replica has the records, give them up with kafka-delete-records at this offset",
+		l.store.logger.Error("a log is damaged and no good copy is at hand; if no absent replica has the records, give them up with kafka-delete-records at this offset",
 			"partition", l.id, "offset", l.hot.DamagedEnd(), "error", err)
 		l.store.options.Authority.TiersChanged(l.id)
 	}

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -69,8 +71,10 @@ type Options struct {
 	Authority       Authority
 	// TopicDeleted lets tail packs go that hold records of a deleted topic. It may be nil.
 	TopicDeleted func(topicID [16]byte) bool
-	Logger       *slog.Logger
-	Metrics      prometheus.Registerer
+	// ReplicaCopies yields what each other replica holds of a log from an offset on. It may be nil.
+	ReplicaCopies func(ctx context.Context, id ID, offset int64) iter.Seq[[]byte]
+	Logger        *slog.Logger
+	Metrics       prometheus.Registerer
 
 	// The rest default to the real thing.
 	FS     hot.FS
@@ -92,9 +96,12 @@ type Store struct {
 	packTurn  turn
 	compactor *compact.Compactor
 
+	catalogTurn turn
+	catalog     atomic.Pointer[catalog]
+
 	unsavedAgeMs atomic.Int64
 
-	tidying, uploading, retaining, compacting, mirroring *lane
+	tidying, uploading, retaining, compacting, mirroring, mendingDisk, mendingBucket *lane
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -139,6 +146,9 @@ func newStore(options Options) (*Store, error) {
 	if options.Volume == nil {
 		options.Volume = statVolume
 	}
+	if options.ReplicaCopies == nil {
+		options.ReplicaCopies = func(context.Context, ID, int64) iter.Seq[[]byte] { return slices.Values([][]byte{}) }
+	}
 	if options.Now == nil {
 		options.Now = time.Now
 	}
@@ -148,7 +158,7 @@ func newStore(options Options) (*Store, error) {
 	}
 	s := &Store{
 		options: options, logger: options.Logger, now: options.Now, disk: disk,
-		packTurn: newTurn(),
+		packTurn: newTurn(), catalogTurn: newTurn(),
 		pace:     rate.NewLimiter(rate.Limit(pacedBytesPerCore*runtime.GOMAXPROCS(0)), paceStepBytes),
 		complain: rate.Sometimes{Interval: 10 * time.Second},
 		wake:     make(chan struct{}, 1), slots: map[name]*slot{},
@@ -162,6 +172,8 @@ func newStore(options Options) (*Store, error) {
 	s.retaining = s.newLane("retain", retainWorkers, (*Log).tend)
 	s.compacting = s.newLane("compact", compactWorkers, (*Log).tend)
 	s.mirroring = s.newLane("mirror", mirrorWorkers, func(l *Log) error { return l.mirror(l.ctx) })
+	s.mendingDisk = s.newLane("repair-disk", mendWorkers, (*Log).mendDisk)
+	s.mendingBucket = s.newLane("repair-bucket", mendWorkers, (*Log).mendBucketAtLeisure)
 	s.cold = cold.New(cold.Options{
 		Bucket: options.Bucket, Era: options.Era, AgentID: options.AgentID, Pace: s.paced, Now: options.Now, Logger: options.Logger, Metrics: options.Metrics,
 	})

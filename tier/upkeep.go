@@ -44,19 +44,20 @@ func (l *Log) scheduleUpkeep(t *term, o Offsets, segments []hot.Segment) {
 }
 
 // tend looks after the bucket's copy of a led log.
-func (l *Log) tend() error {
+func (l *Log) tend() (err error) {
 	t := l.term.Load()
 	if t == nil || !t.tending.CompareAndSwap(false, true) {
 		return nil
 	}
 	defer t.tending.Store(false)
 	defer t.upkeepSeen.Store(false)
+	defer func() { l.noteBucketDamage(err) }()
 	_, wasLoaded := t.cold.View()
 	if err := l.adoptManifest(t); err != nil || !wasLoaded {
 		return err
 	}
 	current := func(config *Config) compact.Policy { return t.policy(config, l.Offsets(), l.hot.Segments(nil)) }
-	err := l.store.compactor.Run(t.ctx, t.cold, t.epoch, current(l.config.Load()), func(ctx context.Context) (compact.Policy, error) {
+	err = l.store.compactor.Run(t.ctx, t.cold, t.epoch, current(l.config.Load()), func(ctx context.Context) (compact.Policy, error) {
 		config, err := l.store.options.Authority.Confirm(ctx, l.id, t.epoch)
 		return current(config.resolved()), err
 	})

@@ -105,7 +105,8 @@ func (l *Log) Flush(ctx context.Context) error {
 }
 
 // upload extends the manifest to end with one object.
-func (l *Log) upload(ctx context.Context, t *term, end int64, urgent bool) error {
+func (l *Log) upload(ctx context.Context, t *term, end int64, urgent bool) (err error) {
+	defer func() { l.noteBucketDamage(err) }()
 	if urgent {
 		ctx = urgently(ctx)
 	}
@@ -117,7 +118,7 @@ func (l *Log) upload(ctx context.Context, t *term, end int64, urgent bool) error
 	if err != nil || view.End >= end {
 		return err
 	}
-	sizeBytes, err := l.appendObject(ctx, t, l.uploadBase(l.Offsets()), end, l.config.Load().CompressInBucket && !urgent)
+	sizeBytes, err := l.appendObject(ctx, t, l.uploadBase(l.Offsets()), end, urgent)
 	if errors.Is(err, cold.ErrMoved) {
 		return nil // an earlier attempt or leader got there; the caller looks again
 	}
@@ -131,7 +132,7 @@ func (l *Log) upload(ctx context.Context, t *term, end int64, urgent bool) error
 	return nil
 }
 
-func (l *Log) appendObject(ctx context.Context, t *term, base, end int64, compress bool) (sizeBytes int64, err error) {
+func (l *Log) appendObject(ctx context.Context, t *term, base, end int64, urgent bool) (sizeBytes int64, err error) {
 	point, err := l.hot.HistoryAt(end)
 	if err != nil {
 		return 0, err
@@ -139,9 +140,11 @@ func (l *Log) appendObject(ctx context.Context, t *term, base, end int64, compre
 	if point.Offset != end {
 		return 0, fmt.Errorf("no batch of %s ends at offset %d", l.id, end)
 	}
+	config := l.config.Load()
 	object := cold.Segment{
 		Start: min(l.Offsets().Start, end), Base: base, End: end, OpenOffset: point.OldestOpen,
-		Scan: l.scanner(base, end), Aborted: l.hot.AbortedIn(base, end), State: point.History, Compress: compress,
+		Scan: l.scanner(base, end), Aborted: l.hot.AbortedIn(base, end), State: point.History,
+		Compress: config.CompressInBucket && !urgent, ListKeys: config.Compact && !urgent,
 	}
 	spans, release, err := l.spans(base, end)
 	defer release()
@@ -187,14 +190,11 @@ func (l *Log) agreedView(ctx context.Context, t *term) (cold.View, error) {
 		return view, err
 	}
 	if view.End != t.agreedEnd {
-		history, end, err := t.cold.State(ctx)
-		if err != nil {
-			return view, err
+		m := t.cold.Manifest()
+		if !l.agrees(m) {
+			return view, fmt.Errorf("the bucket holds records of %s below offset %d that this leader does not have; restart this agent or elect another leader", l.id, m.End)
 		}
-		if agrees, err := l.agrees(history, end); err != nil || !agrees {
-			return view, errors.Join(err, fmt.Errorf("the bucket holds records of %s below offset %d that this leader does not have; restart this agent or elect another leader", l.id, end))
-		}
-		t.agreedEnd, view.End = end, end
+		t.agreedEnd, view.End = m.End, m.End
 	}
 	if o := l.Offsets(); view.End < o.ManifestEnd {
 		return view, fmt.Errorf("the bucket holds %s up to offset %d, but held it up to %d before; bring back its manifest", l.id, view.End, o.ManifestEnd)
@@ -203,9 +203,8 @@ func (l *Log) agreedView(ctx context.Context, t *term) (cold.View, error) {
 	return view, nil
 }
 
-// agrees reports whether the log reaches end and has the same records below it as a stored history.
+// agrees reports whether the log reaches a manifest's end and has the same records below it.
 // One leader epoch has one writer, so the same epoch at the same offset means the same records.
-func (l *Log) agrees(history []byte, end int64) (bool, error) {
-	stored, err := hot.EpochsOf(history)
-	return end == 0 || (end <= l.Offsets().End && stored.At(end-1) == l.hot.Epochs().At(end-1)), err
+func (l *Log) agrees(m *cold.Manifest) bool {
+	return m.End == 0 || (m.End <= l.Offsets().End && m.BatchEpoch == l.hot.Epochs().At(m.End-1))
 }

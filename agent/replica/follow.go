@@ -90,6 +90,10 @@ func (p *Partition) truncate(leaders position, end int64) error {
 			"this copy is kept and stays out of the ISR: save its folder, then empty this agent's disk to accept the loss",
 			p.state.Leader, target, o.Committed-1)
 	}
+	// Truncating reads the log, so a damaged one may never get to where it agrees with the leader's.
+	if dropped, err := p.dropDamaged(); dropped || err != nil {
+		return err
+	}
 	p.follow = following{}
 	return p.log.Truncate(target)
 }

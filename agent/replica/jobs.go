@@ -39,6 +39,7 @@ type task struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	taken  bool
+	queued time.Time
 }
 
 func (q *jobs) init() { q.bucketTasks = map[taskKey]*task{} }
@@ -50,6 +51,7 @@ func (m *Manager) start(p *Partition, j job) {
 	defer q.mu.Unlock()
 	if j == jobRestore || j == jobUpload {
 		t.ctx, t.cancel = context.WithCancel(m.ctx)
+		t.queued = time.Now()
 		q.bucketTasks[t.taskKey] = t
 	}
 	q.queues[j] = append(q.queues[j], t)
@@ -109,6 +111,9 @@ func (m *Manager) run(b *Burst, t *task) {
 		}
 		if err == nil {
 			err = log.Unpark(t.ctx, t.tail)
+		}
+		if err == nil && t.fence {
+			err = log.Refill(t.ctx, t.queued)
 		}
 	default:
 		err = log.Flush(t.ctx)

@@ -25,7 +25,7 @@ import (
 type Options struct {
 	Member *fleet.Member
 	Peers  *peer.Node
-	// Tier gets its Authority and TopicDeleted from Open.
+	// Tier gets its Authority, TopicDeleted and ReplicaCopies from Open.
 	Tier    tier.Options
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
@@ -72,6 +72,7 @@ func Open(o Options) (*Manager, error) {
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.current.Store(metadata.Empty())
 	o.Tier.Authority, o.Tier.TopicDeleted = authority{m}, authority{m}.topicDeleted
+	o.Tier.ReplicaCopies = m.replicaCopies
 	store, err := tier.Open(o.Tier)
 	if err != nil {
 		m.cancel()
@@ -88,6 +89,8 @@ func Open(o Options) (*Manager, error) {
 	o.Member.Watch(m.apply)
 	o.Peers.Handle(replicationService, m.serveLeader)
 	peer.Serve(o.Peers, hurryMethod, m.hurry)
+	peer.Serve(o.Peers, copyMethod, m.serveCopy)
+	peer.Serve(o.Peers, mendBucketMethod, m.serveMendBucket)
 	return m, nil
 }
 

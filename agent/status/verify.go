@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"firn/metadata/controller"
+	"firn/tier"
 	"firn/tier/cold"
 )
 
@@ -18,6 +19,8 @@ type Verified struct {
 	Partitions int   `json:"partitions"`
 	Objects    int64 `json:"objects"`
 	SizeBytes  int64 `json:"sizeBytes"`
+	// Repaired counts the damaged objects that a leader replaced.
+	Repaired int `json:"repaired"`
 	// Problems names each missing or damaged object, with its partition and offsets.
 	Problems []string `json:"problems"`
 }
@@ -26,12 +29,13 @@ type Verified struct {
 func (v *Verified) Add(other Verified) {
 	v.Partitions += other.Partitions
 	v.Objects += other.Objects
+	v.Repaired += other.Repaired
 	v.SizeBytes += other.SizeBytes
 	v.Problems = append(v.Problems, other.Problems...)
 }
 
 // Verify reads every object of the partitions, wherever they are led, and skips those that no longer exist.
-// Its error means that the check could not be finished.
+// Leaders repair the damage that they have a copy for. Its error means that the check could not be finished.
 func (s *Service) Verify(ctx context.Context, partitions []controller.TopicPartition) (total Verified, err error) {
 	// A store of its own reads the bucket rather than the consumers' cache, and evicts nothing from that.
 	store := cold.New(cold.Options{Bucket: s.Bucket, CacheBytes: verifyCacheBytes, Logger: s.Logger})
@@ -61,11 +65,20 @@ func (s *Service) verifyPartition(ctx context.Context, store *cold.Store, p cont
 		return outcome, err
 	}
 	defer s.verifying.Release(1)
-	checked, err := store.Partition(cold.ID{TopicID: t.ID, Index: p.Index}).Verify(ctx)
+	id, repaired := cold.ID{TopicID: t.ID, Index: p.Index}, 0
+	checked, err := store.Partition(id).Verify(ctx)
+	if err == nil && len(checked.Problems) > 0 {
+		if repaired, err = s.Replicas.MendBucket(ctx, tier.ID{TopicID: t.ID, Topic: t.Name, Index: p.Index}); err != nil {
+			s.Logger.Warn("cannot repair a partition's objects", "topic", p.Topic, "partition", p.Index, "error", err)
+		}
+		if err = ctx.Err(); repaired > 0 {
+			checked, err = store.Partition(id).Verify(ctx)
+		}
+	}
 	if err != nil {
 		return outcome, fmt.Errorf("cannot verify %s-%d: %w", p.Topic, p.Index, err)
 	}
-	outcome = Verified{Partitions: 1, Objects: checked.Objects, SizeBytes: checked.SizeBytes}
+	outcome = Verified{Partitions: 1, Objects: checked.Objects, SizeBytes: checked.SizeBytes, Repaired: repaired}
 	for _, problem := range checked.Problems {
 		outcome.Problems = append(outcome.Problems, fmt.Sprintf("%s-%d: %v", p.Topic, p.Index, problem))
 	}

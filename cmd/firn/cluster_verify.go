@@ -24,7 +24,8 @@ func newClusterVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "verify [TOPIC]...", Short: "Read every segment object in the bucket and check it against its manifest",
 		Long: `Read every segment object of the topics, or of all, and check it against its manifest and its checksums.
-The agents do the reading. Nothing is changed. It exits 1 if an object is missing or damaged.`,
+The agents do the reading. A damaged or missing object is uploaded again if its leader still has the records.
+It exits 1 if any is left.`,
 		Args: cobra.ArbitraryArgs, Annotations: takesTopics,
 	}
 	return clientCommand(cmd, unhurried, func(c *client, names []string) error {
@@ -43,6 +44,9 @@ The agents do the reading. Nothing is changed. It exits 1 if an object is missin
 		return errors.Join(err, c.show(total, func(p *page) {
 			for _, problem := range total.Problems {
 				p.line("%s", problem)
+			}
+			if total.Repaired > 0 {
+				p.line("%d damaged or missing object(s) were repaired.", total.Repaired)
 			}
 			p.line("%d object(s) with %s are sound in %d partition(s); %d are not.", total.Objects, formatBytes(total.SizeBytes), total.Partitions, len(total.Problems))
 		}))

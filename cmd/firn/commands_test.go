@@ -169,7 +169,7 @@ func mistakes(s shell, f *agenttest.Fleet) {
 	}
 }
 
-func TestFlushFillsTheBucketAndVerifyFindsDamage(t *testing.T) {
+func TestFlushFillsTheBucketAndVerifyFindsAndRepairsDamage(t *testing.T) {
 	t.Parallel()
 	f := agenttest.Start(t, agenttest.Options{})
 	s := shellOn(t, f, 0)
@@ -183,6 +183,17 @@ func TestFlushFillsTheBucketAndVerifyFindsDamage(t *testing.T) {
 	flushed := decode[status.Topic](s, "topic describe saved")
 	require.Equal(t, status.Span{BucketEnd: 2, SavedEnd: 2, End: 2}, flushed.Partitions[0].Span)
 	require.Equal(t, status.Verified{Partitions: 1, Objects: 1, SizeBytes: flushed.BucketBytes, Problems: []string{}}, decode[status.Verified](s, "cluster verify"))
+	deleteObjects := func() {
+		require.NoError(t, f.Bucket.List(t.Context(), "topics/", func(o bucket.Object) error {
+			if strings.Contains(o.Key, "manifest") {
+				return nil
+			}
+			return f.Bucket.Delete(t.Context(), o.Key)
+		}))
+	}
+	deleteObjects()
+	require.Contains(t, s.run("cluster verify"), "1 damaged or missing object(s) were repaired")
+	flushed = decode[status.Topic](s, "topic describe saved")
 
 	f.Stop(0)
 	f.Configs[0].DataDir = t.TempDir()
@@ -190,12 +201,7 @@ func TestFlushFillsTheBucketAndVerifyFindsDamage(t *testing.T) {
 	s.run("cluster wait")
 	eventually(t, func() bool { return decode[status.Topic](s, "topic describe saved").BucketBytes == flushed.BucketBytes })
 
-	require.NoError(t, f.Bucket.List(t.Context(), "topics/", func(o bucket.Object) error {
-		if strings.Contains(o.Key, "manifest") {
-			return nil
-		}
-		return f.Bucket.Delete(t.Context(), o.Key)
-	}))
+	deleteObjects()
 	out, err := s.try("cluster verify saved")
 	require.ErrorContains(t, err, "missing or damaged")
 	require.Contains(t, out, "saved-0: offsets 0 to 1")

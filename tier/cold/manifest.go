@@ -3,6 +3,7 @@ package cold
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -168,7 +169,9 @@ func decodePage(data []byte, page Entry) ([]Entry, error) {
 	if err := unwrap(data, &entries); err != nil {
 		return nil, err
 	}
-	if len(entries) < 2 || entries[0].Base != page.Base || summarize(entries).Objects != page.Objects {
+	// Each entry stands for fewer objects than its page, so no page leads back to itself.
+	endless := slices.ContainsFunc(entries, func(e Entry) bool { return e.Objects < 1 || e.Objects >= page.Objects })
+	if len(entries) < 2 || endless || entries[0].Base != page.Base || summarize(entries).Objects != page.Objects {
 		return nil, corruptf("it is not the page that the manifest describes")
 	}
 	return entries, checkEntries(entries, page.End)

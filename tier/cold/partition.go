@@ -14,7 +14,10 @@ import (
 	"firn/tier/bucket"
 )
 
-const maxUpdateAttempts = 8
+const (
+	maxUpdateAttempts = 8
+	manifestAdvice    = "unless its leader repairs it, restore it from the bucket's versions, or delete its folder to give up those records"
+)
 
 // Partition is one partition's part of the bucket. It is safe for concurrent use; keep one for each log.
 type Partition struct {
@@ -84,7 +87,9 @@ func (p *Partition) Load(ctx context.Context) error {
 	data, version, err := p.store.bucket.Get(ctx, key)
 	m := &Manifest{Epoch: -1, BatchEpoch: -1}
 	if err == nil {
-		m, err = decodeManifest(data)
+		if m, err = decodeManifest(data); isDamage(err) {
+			err = fmt.Errorf("%w; %s", err, manifestAdvice)
+		}
 	} else if errors.Is(err, bucket.ErrNotFound) {
 		err = nil
 	}
@@ -126,7 +131,12 @@ func (p *Partition) checkFence(m *Manifest, epoch int32) error {
 
 // Claim puts the epoch in the manifest, after which no earlier leader can change it.
 func (p *Partition) Claim(ctx context.Context, epoch int32) error {
-	return p.update(ctx, epoch, func(*edit) error { return nil })
+	return p.update(ctx, epoch, func(e *edit) error {
+		if e.Counter == 1 {
+			return p.checkNeverHadManifest(ctx)
+		}
+		return nil
+	})
 }
 
 // update applies change to a copy of the latest manifest, and commits it by a conditional write.

@@ -7,11 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
 
-	"golang.org/x/sync/errgroup"
-
-	"firn/tier/bucket"
 	"firn/tier/producer"
 	"firn/wire/batch"
 )
@@ -22,17 +18,9 @@ type Advance func(state []byte, scan Scan) ([]byte, error)
 // Recovery brings partitions back from the bucket after their fleet was lost.
 // Its methods may run in parallel for different partitions, and may be repeated after a crash.
 type Recovery struct {
-	store   *Store
+	*Packs
 	lostEra int64
 	advance Advance
-	runs    map[ID][]packedRun
-	// Damaged has an error for each pack that could not be read, and whose records are left out.
-	Damaged []error
-}
-
-type packedRun struct {
-	run
-	key string
 }
 
 // OpenTransaction is a transaction that has no marker in the recovered log.
@@ -57,33 +45,8 @@ type Report struct {
 
 // Recovery reads the directories of the packs that the fleet of lostEra wrote. The Store's own era is the new one.
 func (s *Store) Recovery(ctx context.Context, lostEra int64, advance Advance) (*Recovery, error) {
-	r := &Recovery{store: s, lostEra: lostEra, advance: advance, runs: map[ID][]packedRun{}}
-	var mu sync.Mutex
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(maxConcurrentLoads)
-	err := s.bucket.List(ctx, eraPrefix(lostEra), func(o bucket.Object) error {
-		group.Go(func() error {
-			runs, err := s.readDirectory(groupCtx, o)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, one := range runs {
-				r.runs[one.ID] = append(r.runs[one.ID], packedRun{one, o.Key})
-			}
-			if errors.Is(err, ErrCorrupt) {
-				r.Damaged = append(r.Damaged, err)
-			}
-			if isDamage(err) {
-				return nil
-			}
-			return err
-		})
-		return nil
-	})
-	err = errors.Join(err, group.Wait())
-	for _, runs := range r.runs {
-		slices.SortFunc(runs, func(a, b packedRun) int { return cmp.Compare(a.Base, b.Base) })
-	}
-	return r, err
+	packs, err := s.Packs(ctx, lostEra, func(ID) int64 { return -1 })
+	return &Recovery{Packs: packs, lostEra: lostEra, advance: advance}, err
 }
 
 // Packed lists the partitions of which the lost fleet's packs hold records.
@@ -123,7 +86,7 @@ func (r *Recovery) Append(ctx context.Context, id ID, batches []batch.Batch) (Re
 		}
 	}
 	scan := func(emit func(batch.Batch) error) error {
-		if _, err := r.scanPacks(ctx, id, t.base, t.baseEpoch, emit); err != nil {
+		if _, err := r.Scan(ctx, id, t.base, t.baseEpoch, emit); err != nil {
 			return err
 		}
 		return eachBatch(slices.Concat(batches...), 0, math.MaxInt64, emit)
@@ -175,7 +138,7 @@ func (r *Recovery) extend(ctx context.Context, id ID, batches []batch.Batch) (*e
 	}
 	t.aborted = nil
 	var err error
-	t.End, err = r.scanPacks(ctx, id, t.base, t.baseEpoch, t.observe)
+	t.End, err = r.Scan(ctx, id, t.base, t.baseEpoch, t.observe)
 	for _, b := range batches {
 		b.Stamp(t.End, max(t.epoch, 0))
 		t.End = b.LastOffset() + 1
@@ -215,44 +178,4 @@ func (t *extension) report() Report {
 	report.Open = slices.SortedFunc(maps.Values(t.open), func(a, b OpenTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 	report.Markers = slices.SortedFunc(maps.Values(t.markers), func(a, b batch.Marker) int { return cmp.Compare(a.ProducerID, b.ProducerID) })
 	return report
-}
-
-// scanPacks emits the packed batches that continue a log from end, under epochs that never fall, and returns the new end.
-func (r *Recovery) scanPacks(ctx context.Context, id ID, end int64, epoch int32, emit func(batch.Batch) error) (int64, error) {
-	runs := r.runs[id]
-	// After an unclean election two leaders may have packed the same offsets. The later one's history stands.
-	firstOfEpoch := map[int32]int64{}
-	for _, one := range slices.Backward(runs) {
-		firstOfEpoch[one.FirstEpoch] = one.Base
-	}
-	overruled := func(b batch.Batch) bool {
-		for later, base := range firstOfEpoch {
-			if later > b.LeaderEpoch() && base <= b.LastOffset() {
-				return true
-			}
-		}
-		return false
-	}
-	for _, one := range runs {
-		if one.Base > end || one.End <= end {
-			continue
-		}
-		data, err := r.store.readRun(ctx, one.key, one.run)
-		if isDamage(err) {
-			continue // another pack may hold the same; if none does, the report shows the rest as stranded
-		} else if err != nil {
-			return end, err
-		}
-		err = eachBatch(data, end, one.End, func(b batch.Batch) error {
-			if b.BaseOffset() != end || b.LeaderEpoch() < epoch || overruled(b) {
-				return errStop
-			}
-			end, epoch = b.LastOffset()+1, b.LeaderEpoch()
-			return emit(b)
-		})
-		if unlessStopped(err) != nil {
-			return end, err
-		}
-	}
-	return end, nil
 }

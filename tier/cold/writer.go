@@ -195,6 +195,12 @@ func (w *Writer) cut(ctx context.Context, end int64) error {
 
 func (w *Writer) upload(ctx context.Context, end, openOffset int64, state []byte) error {
 	p := w.partition
+	// Only an object at offset 0 ever comes before the manifest, so that a lost manifest can be told from none.
+	if m := p.Manifest(); w.entry.Base > 0 && m != nil && m.Counter == 0 {
+		if err := p.Claim(ctx, w.epoch); err != nil {
+			return err
+		}
+	}
 	w.keys.endBlock(w.entry.SizeBytes)
 	for _, b := range w.keys.blocks {
 		stored := w.keys.stored[b.Position:][:b.StoredBytes]

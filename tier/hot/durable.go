@@ -163,7 +163,8 @@ func (l *Log) seal(s *segment) error {
 }
 
 func (l *Log) checkpoint() checkpoint {
-	return checkpoint{TopicID: l.id.TopicID, LocalStart: l.start, Committed: l.committed, Synced: l.synced, Tiers: l.tiers}
+	epoch := l.history.epochs.startAt(max(l.committed, l.synced) - 1)
+	return checkpoint{TopicID: l.id.TopicID, LocalStart: l.start, Committed: l.committed, Synced: l.synced, Tiers: l.tiers, Epoch: epoch}
 }
 
 // writeCheckpoint overwrites one sector in place, which works on a full disk and which a crash does not tear.

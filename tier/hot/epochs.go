@@ -23,8 +23,13 @@ func (e Epochs) Last() int32 {
 }
 
 // At is the epoch under which an offset was written, or -1.
-func (e Epochs) At(offset int64) int32 {
-	return e[:sort.Search(len(e), func(i int) bool { return e[i].Start > offset })].Last()
+func (e Epochs) At(offset int64) int32 { return e.startAt(offset).Epoch }
+
+func (e Epochs) startAt(offset int64) EpochStart {
+	if n := sort.Search(len(e), func(i int) bool { return e[i].Start > offset }); n > 0 {
+		return e[n-1]
+	}
+	return EpochStart{Epoch: -1}
 }
 
 // End answers OffsetForLeaderEpoch for a log that ends at logEnd.

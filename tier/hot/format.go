@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"firn/tier/producer"
+	"firn/wire/batch"
 )
 
 const (
@@ -75,6 +76,19 @@ type checkpoint struct {
 	TopicID                       [16]byte
 	LocalStart, Committed, Synced int64
 	Tiers                         Tiers
+	// Epoch is that of the last batch that is committed or synced.
+	Epoch EpochStart
+}
+
+// contradicts reports a leader epoch that cannot be the one written. A batch's own checksum leaves that field out.
+func (c checkpoint) contradicts(b batch.Batch) bool {
+	switch offset := b.BaseOffset(); {
+	case offset >= max(c.Committed, c.Synced):
+		return false
+	case offset >= c.Epoch.Start:
+		return b.LeaderEpoch() != c.Epoch.Epoch
+	}
+	return b.LeaderEpoch() >= c.Epoch.Epoch
 }
 
 func readCheckpoint(dir string) (saved checkpoint, err error) {

@@ -60,12 +60,6 @@ func decodeHistory(data []byte) (h history, err error) {
 	return h, err
 }
 
-// EpochsOf returns the leader epochs in a history that HistoryAt gave.
-func EpochsOf(encodedHistory []byte) (Epochs, error) {
-	h, err := decodeHistory(encodedHistory)
-	return h.epochs, err
-}
-
 // ProducersOf describes the producers in an encoded history.
 func ProducersOf(encodedHistory []byte) ([]producer.Description, error) {
 	h, err := decodeHistory(encodedHistory)
@@ -76,18 +70,23 @@ func ProducersOf(encodedHistory []byte) ([]producer.Description, error) {
 }
 
 // storedHistory is the history at the start of a segment, or at the end of a closed one.
-// The caller holds filesMu, or is recovering.
+// A damaged state file is made up for by reading the segment before it. The caller holds filesMu, or is recovering.
 func (l *Log) storedHistory(offset int64) (history, error) {
 	l.mu.Lock()
 	var data []byte
+	var before *segment
 	if i := l.search(offset - 1); offset > l.start && i < len(l.segments) {
-		data = l.segments[i].history
+		before, data = l.segments[i], l.segments[i].history
 	}
 	l.mu.Unlock()
 	if data == nil && offset > 0 {
 		stored, err := readState(l.dir, offset)
+		if unusable(err) && before != nil {
+			_, h, err := l.replayFrom(before.Base, offset)
+			return h, err
+		}
 		if err != nil {
-			return history{}, err
+			return history{}, missingIsDamage(err)
 		}
 		data = stored.history
 	}
@@ -98,15 +97,22 @@ func (l *Log) storedHistory(offset int64) (history, error) {
 func (l *Log) replay(offset int64) (*segment, history, error) {
 	l.mu.Lock()
 	whole, err := l.segmentAt(offset)
-	intervalBytes := l.config.IndexIntervalBytes
 	l.mu.Unlock()
 	if err != nil {
 		return nil, history{}, err
 	}
-	part := l.newSegment(whole.Base)
-	h, err := l.storedHistory(whole.Base)
-	if l.noticed(offset, err) == nil {
-		err = l.Scan(whole.Base, offset, func(b batch.Batch) error {
+	part, h, err := l.replayFrom(whole.Base, offset)
+	return part, h, l.noticed(offset, err)
+}
+
+func (l *Log) replayFrom(base, offset int64) (*segment, history, error) {
+	l.mu.Lock()
+	intervalBytes := l.config.IndexIntervalBytes
+	l.mu.Unlock()
+	part := l.newSegment(base)
+	h, err := l.storedHistory(base)
+	if err == nil {
+		err = l.Scan(base, offset, func(b batch.Batch) error {
 			h.apply(part, b, intervalBytes)
 			return nil
 		})

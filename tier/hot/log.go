@@ -59,6 +59,8 @@ type content struct {
 	damage                        error
 	damagedEnd                    int64 // of the last segment in which damage was found
 	lost                          bool
+	// Offsets from fresh on were written since the last call of Age but one, and those from nextFresh since the last.
+	fresh, nextFresh int64
 
 	hasFolder      bool
 	folderUnsynced bool // its own entry and its first small files
@@ -340,7 +342,7 @@ func (l *Log) Segments(to []Segment) []Segment {
 	return to
 }
 
-// TrimMemory forgets the indexes and positions of segments that nobody has used since the last call.
+// TrimMemory forgets which bytes were verified, and the indexes and positions of segments that nobody has used since the last call.
 func (l *Log) TrimMemory() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -351,7 +353,7 @@ func (l *Log) TrimMemory() {
 				s.index = nil
 			}
 		}
-		s.used = false
+		s.used, s.verified = false, stretch{}
 	}
 }
 

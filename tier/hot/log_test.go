@@ -165,22 +165,6 @@ func TestReplicateRefusesDamagedAndMisplacedBatches(t *testing.T) {
 	require.Equal(t, written, content(t, follower))
 }
 
-func TestEveryFlippedBitOfABatchIsFound(t *testing.T) {
-	dir := t.TempDir()
-	l := open(t, dir, hot.OS{})
-	written := fill(t, l, 3, 0)
-	require.NoError(t, l.Close())
-	l, path := open(t, dir, hot.OS{}), files(t, dir, "*.log")[0]
-	for position := range len(written[0]) * 2 {
-		flip(t, path, position)
-		_, err := l.Read(hot.Query{Limit: 6, MaxBytes: math.MaxInt32})
-		require.ErrorIs(t, err, hot.ErrDamaged, "read, byte %d", position)
-		require.ErrorIs(t, l.Scan(0, 6, func(batch.Batch) error { return nil }), hot.ErrDamaged, "scan, byte %d", position)
-		flip(t, path, position)
-	}
-	require.ErrorIs(t, l.Damage(), hot.ErrDamaged)
-}
-
 func TestDamagedDerivedFilesCostNoRecord(t *testing.T) {
 	for _, pattern := range []string{"*.index", "*.timeindex", "*.state", "checkpoint", "partition.metadata"} {
 		dir := t.TempDir()

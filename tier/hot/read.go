@@ -1,7 +1,6 @@
 package hot
 
 import (
-	"errors"
 	"math"
 	"os"
 	"sort"
@@ -15,8 +14,6 @@ type Query struct {
 	Offset, Limit int64
 	MaxBytes      int
 	AtLeastOne    bool
-	// Verify checks all but the most recently written batches before handing them out.
-	Verify bool
 }
 
 func (q Query) admits(from, to boundary, first bool) bool {
@@ -40,18 +37,24 @@ func newSpan(q Query, file File, h *handle, from, to boundary) Span {
 	return Span{file.OS(), from.position, int(to.position - from.position), to.offset, h.release}
 }
 
-// Read returns batches of one segment. Near the end of the log it makes no system call.
+// Read returns batches of one segment, checked unless they were written or checked a moment ago.
+// Near the end of the log it makes no system call.
 func (l *Log) Read(q Query) (Span, error) {
 	if span, done, err := l.readRecent(q); done {
-		return span, err
+		return span, l.noticed(q.Offset, err)
 	}
-	v, inherited, err := l.view(q.Offset)
+	v, err := l.view(q.Offset)
 	if err != nil {
 		return Span{}, l.noticed(q.Offset, err)
 	}
-	from, to, err := v.span(q)
-	if err == nil && (q.Verify || inherited) {
-		err = v.scan(from, to, func(batch.Batch) error { return nil })
+	var from, to boundary
+	if q.Offset < v.trustedEnd {
+		from, to, err = v.span(q)
+	}
+	if q.Offset >= v.trustedEnd || to.offset > v.trustedEnd || err != nil {
+		if from, to, err = v.verifiedSpan(q); from != to {
+			l.vouch(v.segment, stretch{from.offset, to.offset})
+		}
 	}
 	if err != nil {
 		v.release()
@@ -71,10 +74,10 @@ func (l *Log) readRecent(q Query) (span Span, done bool, err error) {
 		return span, true, err
 	}
 	from, to, ok := s.recentSpan(q)
-	if !ok {
+	if !ok || (from != to && to.offset > l.trustedEnd(s, q.Offset)) {
 		return span, false, nil
 	}
-	file, err := s.file.acquire()
+	file, err := s.open()
 	if err != nil {
 		return span, true, err
 	}
@@ -113,28 +116,28 @@ func (l *Log) segmentAt(offset int64) (*segment, error) {
 }
 
 // view opens the segment that holds offset, with its index.
-func (l *Log) view(offset int64) (v *view, inherited bool, err error) {
+func (l *Log) view(offset int64) (v *view, err error) {
 	l.mu.Lock()
 	s, err := l.segmentAt(offset)
 	if err != nil {
 		l.mu.Unlock()
-		return nil, false, err
+		return nil, err
 	}
-	v = &view{summary: s.summary, handle: s.file, epochs: l.history.epochs}
+	v = &view{summary: s.summary, handle: s.file, epochs: l.history.epochs, segment: s, trustedEnd: l.trustedEnd(s, offset)}
 	loaded, intervalBytes := s.index != nil, l.config.IndexIntervalBytes
 	if loaded {
 		v.index = *s.index
 	}
-	v.file, err = s.file.acquire()
+	v.file, err = s.open()
 	l.mu.Unlock()
 	if err != nil || loaded {
-		return v, s.inherited, err
+		return v, err
 	}
 	x := loadIndex(l.dir, v.summary)
 	if x == nil {
 		if x, err = v.rebuildIndex(intervalBytes); err != nil {
 			v.release()
-			return nil, false, err
+			return nil, err
 		}
 	}
 	v.index = *x
@@ -143,7 +146,7 @@ func (l *Log) view(offset int64) (v *view, inherited bool, err error) {
 	if s.index == nil {
 		s.index = x
 	}
-	return v, s.inherited, nil
+	return v, nil
 }
 
 func (v *view) rebuildIndex(intervalBytes int64) (*index, error) {
@@ -159,7 +162,7 @@ func (v *view) rebuildIndex(intervalBytes int64) (*index, error) {
 // eachRange passes fn the part of each segment from the batch that holds offset up to limit.
 func (l *Log) eachRange(offset, limit int64, fn func(v *view, from, to boundary) error) error {
 	for offset < limit {
-		v, _, err := l.view(offset)
+		v, err := l.view(offset)
 		if err != nil {
 			return l.noticed(offset, err)
 		}
@@ -235,37 +238,4 @@ func (l *Log) Aborted(from, to int64) (found []producer.Aborted) {
 		}
 	}
 	return found
-}
-
-// noticed remembers damage in the segment that holds offset.
-func (l *Log) noticed(offset int64, err error) error {
-	if !errors.Is(err, ErrDamaged) {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if i := l.search(offset); i < len(l.segments) && offset >= l.start {
-		l.damage, l.damagedEnd = err, max(l.damagedEnd, l.segments[i].End)
-		if l.segments[i] == l.active {
-			l.roll() // new records go to a segment that can be uploaded
-		}
-	}
-	return err
-}
-
-// Damage is the last damage found in a segment that is still on the disk, or nil.
-func (l *Log) Damage() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.damagedEnd <= l.start {
-		return nil
-	}
-	return l.damage
-}
-
-// DamagedEnd is the end of the last segment in which damage was found.
-func (l *Log) DamagedEnd() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.damagedEnd
 }

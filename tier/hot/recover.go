@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"firn/internal/durable"
 	"firn/wire/batch"
@@ -76,7 +77,9 @@ func (files listing) guessStart() int64 {
 }
 
 // unusable tells content that is missing or damaged from a failure to read it, which must never cost data.
-func unusable(err error) bool { return errors.Is(err, ErrDamaged) || errors.Is(err, os.ErrNotExist) }
+func unusable(err error) bool {
+	return (errors.Is(err, ErrDamaged) || errors.Is(err, os.ErrNotExist)) && !errors.Is(err, syscall.EIO)
+}
 
 func (l *Log) recover() error {
 	files, err := list(l.dir)
@@ -101,7 +104,7 @@ func (l *Log) recover() error {
 		if saved.Synced >= l.start {
 			l.synced = l.start
 		}
-		if err = l.recoverSegments(files); err == nil {
+		if err = l.recoverSegments(files, saved); err == nil {
 			return l.finishRecovery(files, saved)
 		}
 		if !unusable(err) {
@@ -117,7 +120,7 @@ func (l *Log) recover() error {
 }
 
 // recoverSegments takes sealed segments on trust and reads the others up to the first bad batch.
-func (l *Log) recoverSegments(files listing) error {
+func (l *Log) recoverSegments(files listing, saved checkpoint) error {
 	first, _ := slices.BinarySearch(files.bases, l.start)
 	bases := append(slices.Clone(files.bases[first:]), math.MaxInt64)
 	trusted, err := l.adoptSealed(bases, files.states)
@@ -130,13 +133,13 @@ func (l *Log) recoverSegments(files listing) error {
 	for i := trusted; i < len(bases)-1 && bases[i] == l.end; i++ {
 		s := l.newSegment(bases[i])
 		l.adopt(s)
-		if err := l.rescan(s, bases[i+1]); err != nil {
+		if err := l.rescan(s, bases[i+1], saved); err != nil {
 			return err
 		}
 		l.end = s.End
 		l.grow(s.SizeBytes)
 		if s.SizeBytes == 0 {
-			s.inherited, l.active = false, s
+			l.active = s
 		} else {
 			s.close(l.history)
 		}
@@ -145,7 +148,6 @@ func (l *Log) recoverSegments(files listing) error {
 }
 
 func (l *Log) adopt(s *segment) {
-	s.inherited = true
 	l.segments, l.end = append(l.segments, s), s.End
 	l.grow(s.SizeBytes)
 }
@@ -175,7 +177,7 @@ func (l *Log) adoptSealed(bases, stateOffsets []int64) (count int, err error) {
 	return count, nil
 }
 
-func (l *Log) rescan(s *segment, nextBase int64) error {
+func (l *Log) rescan(s *segment, nextBase int64, saved checkpoint) error {
 	file, err := s.file.acquire()
 	if err != nil {
 		return err
@@ -189,13 +191,13 @@ func (l *Log) rescan(s *segment, nextBase int64) error {
 	c := newCursor(file, s.file.path, 0, info.Size())
 	defer c.close()
 	err = c.each(func(b batch.Batch) error {
-		if b.BaseOffset() != s.End || b.LastOffset() >= nextBase || b.LeaderEpoch() < l.history.epochs.Last() {
+		if b.BaseOffset() != s.End || b.LastOffset() >= nextBase || b.LeaderEpoch() < l.history.epochs.Last() || saved.contradicts(b) {
 			return errStop
 		}
 		l.history.apply(s, b, l.config.IndexIntervalBytes)
 		return nil
 	})
-	if errors.Is(err, errStop) || errors.Is(err, ErrDamaged) {
+	if errors.Is(err, errStop) || unusable(err) {
 		return nil
 	}
 	return err
@@ -205,7 +207,7 @@ func (l *Log) finishRecovery(files listing, saved checkpoint) error {
 	l.hasFolder, l.saved = true, saved
 	l.folderUnsynced, l.entriesChanged = l.synced == 0, l.synced < l.end || l.active != nil
 	l.committed = max(l.start, min(saved.Committed, l.end))
-	l.tiers = saved.Tiers
+	l.tiers, l.fresh, l.nextFresh = saved.Tiers, l.end, l.end
 	if l.lost = max(saved.Committed, saved.Synced) > l.end; l.lost {
 		l.disk.logger.Warn("the log is shorter than it was", "partition", l.id, "end", l.end, "committed", saved.Committed, "synced", saved.Synced)
 	}

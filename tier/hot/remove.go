@@ -104,7 +104,7 @@ func (l *Log) cut(kept *segment, atCut history) (doomed []string) {
 			doomed = append(doomed, offsetPath(l.dir, s.End, stateSuffix))
 		}
 		if s.Base == kept.Base && kept.SizeBytes > 0 {
-			kept.file, kept.inherited = s.file, s.inherited
+			kept.file = s.file
 			kept.FirstWriteMs, kept.LastWriteMs = s.FirstWriteMs, s.LastWriteMs
 			s.syncMu.Lock()
 			kept.syncedBytes, kept.syncFailed = min(s.syncedBytes, kept.SizeBytes), s.syncFailed
@@ -122,6 +122,7 @@ func (l *Log) cut(kept *segment, atCut history) (doomed []string) {
 	}
 	end := kept.End
 	l.history, l.end, l.committed, l.synced = atCut, end, min(l.committed, end), min(l.synced, end)
+	l.fresh, l.nextFresh = min(l.fresh, end), min(l.nextFresh, end)
 	l.tiers = Tiers{min(l.tiers.Start, end), min(l.tiers.ManifestEnd, end), min(l.tiers.PackedEnd, end), min(l.tiers.CompactedEnd, end)}
 	return doomed
 }

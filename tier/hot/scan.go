@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"syscall"
 
 	"firn/wire/batch"
 )
@@ -64,6 +65,9 @@ func (c *cursor) fill(needBytes, aheadBytes int) error {
 	if errors.Is(err, io.EOF) {
 		return c.damaged("the file is cut short")
 	}
+	if errors.Is(err, syscall.EIO) {
+		return fmt.Errorf("%w: %w", ErrDamaged, err) // a bad sector, or a file system that checks its own sums
+	}
 	return err
 }
 
@@ -107,6 +111,9 @@ type view struct {
 	handle *handle
 	index  index
 	epochs Epochs
+
+	segment    *segment
+	trustedEnd int64 // for the offset at which it was opened
 }
 
 func (v *view) release() { v.handle.release() }

@@ -1,6 +1,8 @@
 package hot
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"sort"
 	"sync"
@@ -16,6 +18,10 @@ const maxRecent = 512
 // A boundary is a place between two batches.
 type boundary struct{ offset, position int64 }
 
+func (at boundary) after(b batch.Batch) boundary {
+	return boundary{b.LastOffset() + 1, at.position + int64(len(b))}
+}
+
 // A segment is one .log file. It is active, then closed, and sealed once it is durable and has a state file.
 // The log's mutex guards its fields.
 type segment struct {
@@ -24,13 +30,13 @@ type segment struct {
 	aborted []producer.Aborted // transactions whose abort marker is here
 	history []byte             // at End, from closing until sealing
 	sealed  bool
-	// inherited marks bytes written by an earlier process. They are checked whenever they are read.
-	inherited bool
+	damaged bool
 
 	index          *index // nil while a sealed segment's is not in memory
 	unindexedBytes int64
 	recent         []boundary // the starts of the last batches
 	used           bool       // since memory was last trimmed
+	verified       stretch    // likewise
 
 	syncMu      sync.Mutex // a failed sync is reported to one caller only, so they take turns
 	syncedBytes int64
@@ -43,6 +49,19 @@ func (l *Log) newSegment(base int64) *segment {
 		file:    l.disk.pool.handle(offsetPath(l.dir, base, logSuffix)),
 		index:   &index{},
 	}
+}
+
+// open acquires the file for reading.
+func (s *segment) open() (File, error) {
+	file, err := s.file.acquire()
+	return file, missingIsDamage(err)
+}
+
+func missingIsDamage(err error) error {
+	if errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return err
 }
 
 // add accounts for a batch that was written at the end of the file.

@@ -75,9 +75,9 @@ func (l *Log) MaxTimestamp(from, limit int64) (Found, bool, error) {
 }
 
 func (l *Log) lastTime(base, timestampMs, limit int64) (int64, error) {
-	v, _, err := l.view(base)
+	v, err := l.view(base)
 	if err != nil {
-		return 0, err
+		return 0, l.noticed(base, err)
 	}
 	defer v.release()
 	return base + v.index.lastTime(timestampMs, limit-base), nil
