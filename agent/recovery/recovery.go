@@ -37,7 +37,7 @@ type Report struct {
 	Partitions   []Partition
 	// Unknown are partitions with records in the bucket that the snapshot lacks, and so are not recovered.
 	Unknown []cold.ID
-	// Damaged has an error for each tail pack that cannot be read.
+	// Damaged has an error for each snapshot and tail pack that cannot be read.
 	Damaged []error
 
 	// The rest is set only by Run.
@@ -113,7 +113,7 @@ func newJob(ctx context.Context, b bucket.Bucket, plan *store.Recovery) (*job, e
 		j.cold.Close()
 		return nil, err
 	}
-	j.Damaged = j.logs.Damaged
+	j.Damaged = slices.Concat(plan.Damaged, j.logs.Damaged)
 	for topic := range plan.Image.Topics() {
 		for index := range topic.Partitions {
 			j.Partitions = append(j.Partitions, Partition{Topic: topic.Name, ID: cold.ID{TopicID: topic.ID, Index: int32(index)}})

@@ -14,6 +14,9 @@ import (
 // trailerFormat is the last field of every document: the checksum of all that stands before it.
 const trailerFormat = ",\n  \"crc32c\": \"%08x\"\n}\n"
 
+// Advice is the next step for an agent whose data folder cannot be used.
+const Advice = "keep this data folder and start the agent on an empty one, which the other agents refill; if there are none, run `firn cluster recover` first"
+
 // ErrDamaged is wrapped by the error about a document that fails its checksum.
 var ErrDamaged = errors.New("damaged, edited or not written by Firn")
 
@@ -76,7 +79,7 @@ func ReadJSON(path string, format int, value any) error {
 		err = Decode(path, data, format, value)
 	}
 	if errors.Is(err, ErrDamaged) {
-		return fmt.Errorf("%w: keep this data folder and start the agent on an empty one, which the other agents refill; if there are none, run `firn cluster recover` first", err)
+		return fmt.Errorf("%w: %s", err, Advice)
 	}
 	return err
 }

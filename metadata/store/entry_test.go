@@ -2,6 +2,8 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"testing"
 
 	"github.com/klauspost/compress/s2"
@@ -39,15 +41,20 @@ func TestAnEntryReadsBackOnlyIfIntact(t *testing.T) {
 	require.ErrorContains(t, err, "upgrade Firn")
 }
 
-func FuzzParseEntry(f *testing.F) {
+func FuzzEntry(f *testing.F) {
 	_, data := sampleEntry(f)
 	plain, err := s2.Decode(nil, data[entryHeaderBytes:])
 	require.NoError(f, err)
 	f.Add(plain)
+	f.Add(data[entryHeaderBytes:])
 	f.Add([]byte{2, '{', '}', 0xff, 0xff, 0xff, 0xff, 0x7f})
-	f.Fuzz(func(t *testing.T, plain []byte) {
-		if e, err := parseEntry(plain); err == nil {
-			require.LessOrEqual(t, len(e.base)+len(e.records), len(plain))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if size, _ := s2.DecodedLen(body); size < 1<<20 { // more would only slow the fuzzer down
+			_, _ = decodeEntry(append(binary.BigEndian.AppendUint32(bytes.Clone(data[:len(entryMagic)+1]), crc32.Checksum(body, castagnoli)), body...))
+		}
+		if e, err := parseEntry(body); err == nil {
+			require.LessOrEqual(t, len(e.base)+len(e.records), len(body))
+			_, _ = e.applyTo(nil)
 		}
 	})
 }

@@ -37,6 +37,9 @@ type follower struct {
 	// strain rises while the KV does not answer and falls while it does, so that patience outlasts one answer.
 	strain  time.Duration
 	notedAt time.Time
+	// doubtedSince is when the leader was first seen to lack entries, and deposed that it was asked to step down for it.
+	doubtedSince time.Time
+	deposed      bool
 }
 
 func (s *Store) follow() {
@@ -68,7 +71,7 @@ func (f *follower) runSession(g generation) error {
 	f.session = c
 	f.mu.Unlock()
 	for f.ctx.Err() == nil && f.state().Cluster.Generation.ID == g.ID {
-		err := f.readTail(c)
+		err := f.repair(c, f.readTail(c))
 		if err == nil {
 			f.noteSuccess()
 			err = f.readFeed(c)
@@ -126,6 +129,7 @@ func patiently[T any](timeouts *int, operation func(time.Duration) (T, error)) (
 }
 
 func (f *follower) readTail(c *session) error {
+	seen := f.markOf(c.generation).Revision
 	last, err := c.lastSequence(f.ctx, f.timeout())
 	l := f.state()
 	if l.Cluster.Generation.ID != c.generation.ID {
@@ -135,12 +139,14 @@ func (f *follower) readTail(c *session) error {
 		err = c.createStream(f.ctx, longTimeout)
 	}
 	switch {
+	case server.IsNatsErr(err, server.JSStreamNotFoundErr) && l.isSeeded() && len(c.generation.Voters) == 1:
+		return errEntriesLost
 	case err != nil:
 		return err
 	case last == 0 && !l.isSeeded():
 		return f.seed(c, l.Cluster)
-	case last == 0:
-		return errors.New("the voter that answered has none of the metadata")
+	case last == 0 || c.generation.SeedRevision+last < seen:
+		return errEntriesLost
 	}
 	if err := f.readThrough(c, last, f.Image, func(e *entry) error { return f.apply(c.generation, e) }); err != nil {
 		return err
@@ -165,8 +171,8 @@ func (f *follower) readThrough(c *session, last uint64, image func() *metadata.I
 			return nil
 		}
 		e, err := patiently(&f.slowReads, func(timeout time.Duration) (*entry, error) { return c.entryFrom(f.ctx, timeout, next) })
-		if err == nil && e.Revision < seed+next {
-			err = errors.New("the voter that answered is behind")
+		if (err == nil && e.Revision < seed+next) || server.IsNatsErr(err, server.JSNoMessageFoundErr) {
+			err = errEntriesLost
 		}
 		if err == nil {
 			err = apply(e)
@@ -244,6 +250,7 @@ func (s *Store) apply(g generation, e *entry) (err error) {
 	if len(e.records) > 0 || before == nil || before.Revision+1 != e.Revision {
 		s.contentRevision = e.Revision
 	}
+	s.raiseMarkLocked(g, e)
 	s.log.add(e)
 	s.image.Store(after)
 	s.metrics.revision.Set(float64(e.Revision))

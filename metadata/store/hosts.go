@@ -57,7 +57,7 @@ func (s *Store) startNeededHosts() error {
 		case errors.Is(err, fs.ErrNotExist) && i > 0:
 			continue
 		case errors.Is(err, fs.ErrNotExist) && !brandNew:
-			return fmt.Errorf("this agent's copy of the metadata, %s, is gone: empty the data folder and start again", s.folderOf(g))
+			return fmt.Errorf("this agent's copy of the metadata, %s, is gone: %s", s.folderOf(g), durable.Advice)
 		}
 		if _, err := s.hostLocked(g); err != nil {
 			return err

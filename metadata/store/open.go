@@ -67,7 +67,11 @@ func (op *opener) open(ctx context.Context) (*Store, error) {
 	if err := l.save(op.Dir); err != nil {
 		return nil, err
 	}
-	s := op.start(l)
+	seen, err := loadMark(op.Dir)
+	if err != nil {
+		return nil, err
+	}
+	s := op.start(l, seen)
 	err = s.await(ctx, func() bool { return s.parked || (s.current && !s.fenced) })
 	if err == nil && s.Parked() {
 		err = ErrNewLife
@@ -95,7 +99,11 @@ func (op *opener) locate(ctx context.Context, l local) (descriptor, error) {
 		return op.found(ctx, l)
 	case errors.Is(err, bucket.ErrNotFound):
 		return d, fmt.Errorf("the data folder belongs to cluster %s, but %s holds no cluster: correct --bucket, or use an empty --data-dir", l.Cluster.ClusterID, op.Bucket)
-	case err != nil && member && !errors.Is(err, errUnreadable):
+	case isLost(err) && l.isMember() && !member:
+		return d, cmp.Or(rewriteDescriptor(ctx, op.Bucket, l.Cluster, version), errRetry)
+	case isLost(err) && !member:
+		return d, fmt.Errorf("%w; start an agent on a data folder of this cluster, which writes it again, or rebuild it with: %s", err, recoverCommand(op.Bucket))
+	case err != nil && member && (isLost(err) || !errors.Is(err, errUnreadable)):
 		op.Logger.Warn("starting without the bucket, from the last known voters", "error", err)
 		return l.Cluster, nil
 	case err != nil:
@@ -149,7 +157,7 @@ func (op *opener) found(ctx context.Context, l local) (descriptor, error) {
 		if _, _, err := readDescriptor(ctx, op.Bucket); err == nil {
 			return d, bucket.ErrConflict
 		}
-		return d, fmt.Errorf("%s holds a cluster's metadata but no %s: restore that object, or use an empty bucket or prefix", op.Bucket, descriptorKey)
+		return d, fmt.Errorf("%s holds a cluster's metadata but no %s: restore that object, rebuild it with %s, or use an empty bucket or prefix", op.Bucket, descriptorKey, recoverCommand(op.Bucket))
 	}
 	if _, err := d.write(ctx, op.Bucket, bucket.Absent); err != nil {
 		return d, err
@@ -176,6 +184,9 @@ func (op *opener) resume(ctx context.Context, l local, d descriptor, version buc
 		if _, now, readErr := readDescriptor(ctx, op.Bucket); readErr == nil && now != version {
 			return d, bucket.ErrConflict
 		}
+		if isLost(err) {
+			err = fmt.Errorf("%w; restore that object, or go back to the snapshot before it with: %s", err, recoverCommand(op.Bucket))
+		}
 		return d, err
 	}
 	if op.MayResume != nil {
@@ -193,11 +204,11 @@ func (op *opener) resume(ctx context.Context, l local, d descriptor, version buc
 	return d, nil
 }
 
-func (op *opener) start(l local) *Store {
+func (op *opener) start(l local, seen mark) *Store {
 	s := &Store{
 		dir: op.Dir, bucket: op.Bucket, peers: op.Peers, logger: op.Logger, metrics: op.metrics, storeID: l.StoreID,
 		writing: make(chan struct{}, 1), catchUp: make(wakeup, 1), pollBucket: make(wakeup, 1), askPeers: make(wakeup, 1),
-		local: l, saved: true, changed: make(chan struct{}), heard: map[string]string{},
+		local: l, mark: seen, saved: true, changed: make(chan struct{}), heard: map[string]string{},
 		hosts: hosts{running: map[string]*host{}}, restartWait: cmp.Or(op.restartWait, defaultRestartWait),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())

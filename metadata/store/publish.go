@@ -57,6 +57,9 @@ func (s *Store) syncDescriptor() error {
 	ctx, cancel := context.WithTimeout(s.ctx, pollTimeout)
 	defer cancel()
 	published, version, err := readDescriptor(ctx, s.bucket)
+	if isLost(err) {
+		return s.repairDescriptor(ctx, version)
+	}
 	if err != nil {
 		return err
 	}
@@ -101,7 +104,7 @@ func (s *Store) wantedDescriptor(d descriptor) (descriptor, error) {
 	s.mu.Lock()
 	known, fenced, img := s.local.Cluster, s.fenced, s.Image()
 	s.mu.Unlock()
-	if known.Generation.Number > d.Generation.Number {
+	if known.Generation.Number > d.Generation.Number || d.Generation.ID == "" { // a recovery that guessed it has no id
 		d.Generation, d.Previous = known.Generation, known.Previous
 	}
 	if seat := d.Generation.seat(s.storeID); seat >= 0 {

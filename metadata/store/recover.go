@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"firn/metadata"
@@ -34,6 +35,8 @@ type Recovery struct {
 	Voters       []Voter
 	// LostEra is the era of the lost fleet, and Era, once Begin has returned, that of the next.
 	LostEra, Era int64
+	// Damaged has an error for each later snapshot that cannot be read.
+	Damaged []error
 
 	bucket   bucket.Bucket
 	cluster  descriptor
@@ -52,13 +55,19 @@ func PlanRecovery(ctx context.Context, b bucket.Bucket) (*Recovery, error) {
 
 func (r *Recovery) read(ctx context.Context) (err error) {
 	r.cluster, r.version, err = readDescriptor(ctx, r.bucket)
+	if isLost(err) {
+		r.cluster, err = guessDescriptor(ctx, r.bucket)
+	}
 	switch {
-	case errors.Is(err, bucket.ErrNotFound):
+	case errors.Is(err, errNoSnapshot):
 		return fmt.Errorf("%s holds no cluster: correct --bucket", r.bucket)
 	case err != nil:
 		return err
 	case r.cluster.State == stateParked:
-		return ErrParked
+		if _, err := readSnapshot(ctx, r.bucket, r.cluster.Snapshot); !isLost(err) {
+			return ErrParked
+		}
+		r.cluster.State = stateRunning
 	}
 	r.Voters, r.LostEra, r.Era = r.cluster.Generation.Voters, cmp.Or(r.cluster.LostEra, r.cluster.Era), r.cluster.Era
 	return nil
@@ -69,18 +78,22 @@ func (r *Recovery) loadImage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.snapshot = r.cluster.Snapshot
-	for _, name := range names {
+	r.Damaged = nil
+	for _, name := range slices.Backward(names) {
 		// An interrupted recovery has made its choice, which the lost fleet may not change by writing later.
-		if name.key == r.snapshot || (name.era == r.LostEra && r.cluster.State == stateRunning) {
-			r.snapshot, r.SnapshotTime = name.key, name.written
+		if name.key != r.cluster.Snapshot && (name.era != r.LostEra || r.cluster.State != stateRunning) {
+			continue
 		}
+		r.snapshot, r.SnapshotTime = name.key, name.written
+		if r.Image, err = readSnapshot(ctx, r.bucket, name.key); !isLost(err) {
+			return err
+		}
+		r.Damaged = append(r.Damaged, err)
 	}
-	if r.snapshot == "" {
-		r.Image, err = metadata.Empty().Apply(metadata.Founded(r.cluster.ClusterID, r.LostEra), 1)
-		return err
+	if r.cluster.Snapshot != "" || len(r.Damaged) > 0 {
+		return errors.Join(append(r.Damaged, fmt.Errorf("%w: restore one from its versions", errNoSnapshot))...)
 	}
-	r.Image, err = readSnapshot(ctx, r.bucket, r.snapshot)
+	r.Image, err = metadata.Empty().Apply(metadata.Founded(r.cluster.ClusterID, r.LostEra), 1)
 	return err
 }
 

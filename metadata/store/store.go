@@ -75,6 +75,7 @@ type Store struct {
 	mu        sync.Mutex
 	local     local
 	saved     bool // local is on disk
+	mark      mark
 	changed   chan struct{}
 	heard     map[string]string // store id -> the address it last gave us, which may be newer than cluster.json's
 	session   *session
