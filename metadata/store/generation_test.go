@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -119,7 +120,7 @@ func TestAnAbsentAgentFindsTheVotersOfALaterGeneration(t *testing.T) {
 
 	eventually(t, func() bool {
 		entries, err := os.ReadDir(first.folder)
-		return err == nil && len(entries) == 1
+		return err == nil && !slices.ContainsFunc(entries, os.DirEntry.IsDir)
 	})
 	first.halt()
 	absent.untilFresh(func(ctx context.Context, img *metadata.Image) error {

@@ -30,6 +30,7 @@ func (f *follower) repair(c *session, outcome error) error {
 		}
 		f.doubtedSince, f.deposed = time.Time{}, false
 	case !errors.Is(outcome, errEntriesLost) && !errors.Is(outcome, errDamaged):
+		f.doubtedSince = time.Time{}
 	case len(g.Voters) == 1 && c.inProcess:
 		return f.rebuild(g)
 	case f.doubtedSince.IsZero():
