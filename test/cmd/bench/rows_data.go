@@ -41,6 +41,13 @@ func stored(f traffic, firnConfigs ...string) func(*trial) {
 func activePartitions(t *trial) {
 	p := t.producer(t.topic(t.plan.manyPartitions), traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
 	defer p.Close()
+	// The first write makes a partition's files, which the row about creating topics measures.
+	for range t.plan.manyPartitions {
+		p.Produce(t.Context(), p.next(), p.check)
+	}
+	p.finish()
+	p.records = 0
+	t.waitForUploads()
 	t.measure(p.flood)
 }
 
