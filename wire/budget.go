@@ -1,7 +1,7 @@
 package wire
 
 import (
-	"sync"
+	"errors"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -18,10 +18,7 @@ const (
 
 // budget bounds the memory of the requests being read and handled.
 // It has two lanes, so that a few huge requests cannot hold up the ordinary ones.
-type budget struct {
-	ordinary, huge lane
-	decoding       sync.Mutex
-}
+type budget struct{ ordinary, huge lane }
 
 type lane struct {
 	room          *semaphore.Weighted
@@ -57,6 +54,11 @@ func (b *budget) reserve(c *Conn, frameBytes int, admission Admission) error {
 	if cost > ordinaryBytes {
 		l = &b.huge
 	}
+	return l.take(c, cost)
+}
+
+// take waits for room, and then makes it the connection's reservation in place of any other.
+func (l *lane) take(c *Conn, cost int64) error {
 	cost = min(cost, l.capacityBytes)
 	if !l.room.TryAcquire(cost) {
 		c.flushSession()
@@ -66,23 +68,28 @@ func (b *budget) reserve(c *Conn, frameBytes int, admission Admission) error {
 			return err
 		}
 	}
+	c.reservation.release()
 	c.reservation.hold(l, cost)
 	return nil
 }
 
-// raise makes a reservation cover a cost that decoding has revealed. It does not wait, since that memory is in use
-// already, and so it turns to the lane that Produce requests seldom fill.
-func (b *budget) raise(r *reservation, cost int64) bool {
-	if cost <= freeBytes || r.lane.Load() != nil && cost <= r.bytes {
-		return true
-	}
-	r.release()
+var errNoRoom = errors.New("there is no room for them; send smaller requests, or raise queued.max.request.bytes")
+
+// raise makes a reservation cover a cost that shows once the frame is read, in the lane that Produce requests seldom fill.
+// A holder of that lane cannot wait for more of it, since two would wait for each other.
+func (b *budget) raise(c *Conn, cost int64) error {
+	r := &c.reservation
 	cost = min(cost, b.huge.capacityBytes)
-	if !b.huge.room.TryAcquire(cost) {
-		return false
+	switch held := r.lane.Load(); {
+	case cost <= freeBytes || held != nil && cost <= r.bytes:
+		return nil
+	case held != &b.huge:
+		return b.huge.take(c, cost)
+	case !held.room.TryAcquire(cost - r.bytes):
+		return errNoRoom
 	}
-	r.hold(&b.huge, cost)
-	return true
+	r.bytes = cost
+	return nil
 }
 
 func (r *reservation) hold(l *lane, bytes int64) {

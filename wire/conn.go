@@ -262,6 +262,9 @@ func (c *Conn) serveRequest() error {
 	if err := c.await(c.ctx, allowed, maxBacklogBytes); err != nil {
 		return err
 	}
+	if err := r.chargeEntries(); err != nil {
+		return err
+	}
 	r.Received = time.Now()
 	c.expect(r)
 	c.unflushed = admission.Streamed

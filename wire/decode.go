@@ -2,7 +2,6 @@ package wire
 
 import (
 	"fmt"
-	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -12,55 +11,43 @@ const (
 	entryBytes = 256
 	// maxEntries takes 100,000 partitions with three replicas each.
 	maxEntries = 500_000
+	// streamedWeight is how many entries one of a Produce counts for, since it also holds a write's state.
+	streamedWeight = 2
 	// A body of up to uncountedBytes has too few entries to cost anything.
 	uncountedBytes = freeBytes / entryBytes
-	// Bodies above soloBytes are decoded one at a time, since their cost is known only afterwards.
-	soloBytes = 32 << 10
 )
 
-// Decode reads the body into a message, whose byte slices then point into Body. Only Handle may call it.
-// Unless the request is streamed, its entries are charged to the memory budget.
+// Decode reads the body into a message, whose byte slices then point into Body.
 func (r *Request) Decode(into kmsg.Request) error {
-	budget, counted := r.conn.server.budget, !r.streamed && len(r.Body) > uncountedBytes
-	if counted && len(r.Body) > soloBytes {
-		budget.decoding.Lock()
-		defer budget.decoding.Unlock()
-	}
 	into.SetVersion(r.Version)
 	if err := into.ReadFrom(r.Body); err != nil {
 		return fmt.Errorf("malformed %s request of version %d: %w", r.Key.Name(), r.Version, err)
 	}
-	if !counted {
-		return nil
-	}
-	entries := countEntries(reflect.ValueOf(into))
-	if entries > maxEntries {
-		return fmt.Errorf("a %s request has %d entries, and the limit is %d; send smaller ones", r.Key.Name(), entries, maxEntries)
-	}
-	if !budget.raise(&r.conn.reservation, int64(entries)*entryBytes) {
-		return fmt.Errorf("there is no room for the %d entries of a %s request; raise queued.max.request.bytes", entries, r.Key.Name())
-	}
 	return nil
 }
 
-// countEntries counts the items of every list in a message, and its unknown tagged fields.
-func countEntries(v reflect.Value) (entries int) {
-	switch v.Kind() {
-	case reflect.Pointer:
-		return countEntries(v.Elem())
-	case reflect.Map:
-		return 2 * v.Len() // even one tag takes a map
-	case reflect.Struct:
-		for i := range v.NumField() {
-			entries += countEntries(v.Field(i))
-		}
-	case reflect.Slice:
-		if v.Type().Elem().Kind() == reflect.Uint8 {
-			return 0
-		}
-		for i := range v.Len() {
-			entries += 1 + countEntries(v.Index(i))
-		}
+// chargeEntries takes from the memory budget what the request will decode to, before any of that is allocated.
+func (r *Request) chargeEntries() error {
+	if r.Bare || len(r.Body) <= uncountedBytes {
+		return nil
 	}
-	return entries
+	weight := 1
+	if r.streamed {
+		weight = streamedWeight
+	}
+	limit := maxEntries / weight
+	entries := countEntries(&r.Header, r.Body, limit)
+	if entries > limit {
+		return fmt.Errorf("a %s request has more than %d entries; send smaller ones", r.Key.Name(), limit)
+	}
+	return r.Reserve(entries * weight)
+}
+
+// Reserve waits until the memory budget has room for so many entries. Handle may call it for an answer that is far
+// larger than its request, unless that is streamed.
+func (r *Request) Reserve(entries int) error {
+	if err := r.conn.server.budget.raise(r.conn, int64(entries)*entryBytes); err != nil {
+		return fmt.Errorf("the entries of a %s request: %w", r.Key.Name(), err)
+	}
+	return nil
 }

@@ -1,39 +1,111 @@
 package wire
 
 import (
+	"encoding/binary"
+	"reflect"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func TestEmptyEntriesAreChargedForWhatTheyDecodeTo(t *testing.T) {
-	const roomEntries = 10_000
-	server := &Server{budget: newBudget(2 * roomEntries * entryBytes)}
-	decode := func(message kmsg.Request) (*reservation, error) {
-		r := &Request{Header: Header{Version: message.GetVersion()}, Body: message.AppendTo(nil), conn: &Conn{server: server}}
-		return &r.conn.reservation, r.Decode(kmsg.RequestForKey(message.Key()))
+// fill gives every list two items, and every other field that has a length some bytes.
+func fill(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString("text")
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem())
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
+		fill(v.Index(0))
+		fill(v.Index(1))
+	case reflect.Struct:
+		for description, value := range v.Fields() {
+			if description.IsExported() {
+				fill(value)
+			}
+		}
 	}
-	keys := func(count int) kmsg.Request {
-		return &kmsg.FindCoordinatorRequest{Version: 4, CoordinatorKeys: make([]string, count)}
-	}
-	tagged := &kmsg.DescribeTopicPartitionsRequest{Topics: make([]kmsg.DescribeTopicPartitionsRequestTopic, 1000)}
-	for i := range tagged.Topics {
-		tagged.Topics[i].UnknownTags.Set(7, nil)
-	}
+}
 
-	held, err := decode(keys(roomEntries - 2000))
-	require.NoError(t, err)
-	for _, message := range []kmsg.Request{keys(3000), tagged} {
-		_, err = decode(message)
-		require.ErrorContains(t, err, "queued.max.request.bytes")
+func listItems(v reflect.Value) (items int) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		return listItems(v.Elem())
+	case reflect.Struct:
+		for i := range v.NumField() {
+			items += listItems(v.Field(i))
+		}
+	case reflect.Slice:
+		for i := 0; i < v.Len() && v.Type().Elem().Kind() != reflect.Uint8; i++ {
+			items += 1 + listItems(v.Index(i))
+		}
 	}
-	_, err = decode(&kmsg.SyncGroupRequest{GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberAssignment: make([]byte, 1<<20)}}})
-	require.NoError(t, err, "bytes are not entries")
+	return items
+}
 
-	held.release()
-	_, err = decode(keys(maxEntries + 1))
-	require.ErrorContains(t, err, "send smaller ones")
-	_, err = decode(tagged)
-	require.NoError(t, err)
+func TestLayoutsAgreeWithKmsgOnEveryVersionOfEveryRequest(t *testing.T) {
+	// Only Kafka's brokers send these, which have lists in tagged fields. A layout cannot describe that.
+	unserved := []kmsg.Key{kmsg.BrokerHeartbeat}
+	for key := range kmsg.Key(kmsg.MaxKey + 1) {
+		for version, l := range layouts[key]() {
+			if slices.Contains(unserved, key) {
+				break
+			}
+			sent, decoded := key.Request(), key.Request()
+			fill(reflect.ValueOf(sent).Elem())
+			sent.SetVersion(int16(version))
+			decoded.SetVersion(int16(version))
+			body := sent.AppendTo(nil)
+			require.NoError(t, decoded.ReadFrom(body))
+
+			c := entryCounter{Reader: kbin.Reader{Src: body}, flexible: sent.IsFlexible(), limit: maxEntries}
+			c.walk(l)
+			require.True(t, c.Ok() && len(c.Src) == 0, "%s v%d", key.Name(), version)
+			require.GreaterOrEqual(t, c.entries, listItems(reflect.ValueOf(decoded)), "%s v%d", key.Name(), version)
+			if !sent.IsFlexible() {
+				require.Equal(t, listItems(reflect.ValueOf(decoded)), c.entries, "%s v%d", key.Name(), version)
+			}
+		}
+	}
+}
+
+func FuzzNoRequestDecodesToMoreEntriesThanWereCounted(f *testing.F) {
+	for _, key := range []kmsg.Key{kmsg.Produce, kmsg.Fetch, kmsg.SyncGroup, kmsg.DescribeTopicPartitions} {
+		request := key.Request()
+		fill(reflect.ValueOf(request).Elem())
+		request.SetVersion(request.MaxVersion())
+		f.Add(key.Int16(), request.MaxVersion(), request.AppendTo(nil))
+	}
+	f.Fuzz(func(t *testing.T, key, version int16, body []byte) {
+		counted := countEntries(&Header{Key: kmsg.Key(key), Version: version}, body, maxEntries)
+		if request := kmsg.RequestForKey(key); request != nil && version >= 0 && version <= request.MaxVersion() && key != kmsg.BrokerHeartbeat.Int16() {
+			if request.SetVersion(version); request.ReadFrom(body) == nil {
+				require.GreaterOrEqual(t, counted, listItems(reflect.ValueOf(request)))
+			}
+		}
+	})
+}
+
+func TestEntriesAreChargedBeforeTheyAreDecoded(t *testing.T) {
+	const groupBytes = 2
+	groups := func(count int) []byte {
+		return requestFrame(kmsg.DescribeGroups, 1, string(binary.BigEndian.AppendUint32(nil, uint32(count)))+strings.Repeat("\x00", groupBytes*count+1))
+	}
+	charged := make(chan int64, 2)
+	_, listener := serve(t, Limits{}, func(r *Request) {
+		charged <- r.conn.reservation.bytes
+		r.NoReply()
+	})
+	c := dial(t, listener)
+	send(t, c, groups(3000))
+	require.EqualValues(t, 3000*entryBytes, <-charged)
+	send(t, c, groups(maxEntries+1))
+	requireClosed(t, c)
+	require.Empty(t, charged)
 }

@@ -30,7 +30,7 @@ func raw(key kmsg.Key, minVersion, maxVersion int16, fn func(*call)) route {
 	return route{key: key, minVersion: minVersion, maxVersion: maxVersion, serve: fn}
 }
 
-// Decoding can allocate 100 times a request's size, so each API is held to what real use needs.
+// Each API is held to what real use needs.
 const (
 	strangerRequestBytes = 16 << 10
 	smallRequestBytes    = 128 << 10
