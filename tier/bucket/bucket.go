@@ -20,7 +20,7 @@ var (
 	ErrNoBucket = errors.New("the bucket does not exist")
 )
 
-// Version names one content of a key, as an ETag does. Equal bodies have equal versions.
+// Version names one content of a key, as an ETag does. Equal bodies may share one.
 type Version string
 
 // Absent is the version of a key that does not exist.

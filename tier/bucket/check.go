@@ -39,6 +39,10 @@ func Check(ctx context.Context, b Bucket) error {
 		fix = "create it, or correct --bucket"
 	case errors.Is(err, ErrForbidden):
 		fix = "check the credentials, and allow them to get, put, list and delete objects under this prefix"
+	case errors.Is(err, errNoCredentials):
+		fix = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, or give this machine a role"
+	case errors.Is(err, errWrongClock):
+		fix = "set this machine's clock"
 	case errors.Is(err, errRefused):
 		fix = "check --bucket, AWS_REGION and AWS_ENDPOINT_URL"
 	default:

@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ const (
 	attemptTimeout        = 20 * time.Second
 	slowestBytesPerSecond = 256 << 10
 	wholeObjectBytes      = 16 << 20
+	// firstPatience is how long the first attempt may move no byte. It doubles with each later one.
+	firstPatience = 5 * time.Second
 )
 
 // driver makes single attempts against one kind of store, and reports the package's errors.
@@ -35,8 +38,12 @@ type driver interface {
 	remove(ctx context.Context, keys []string) ([]string, error)
 }
 
-// errRefused marks an answer that asking again will not change.
-var errRefused = errors.New("the store refused the request")
+var (
+	// errRefused marks an answer that asking again will not change.
+	errRefused       = errors.New("the store refused the request")
+	errWrongClock    = errors.New("this machine's clock is too far from the store's")
+	errNoCredentials = errors.New("no AWS credentials were found")
+)
 
 // client adds retries, the settling of conditional writes and metrics to a driver.
 type client struct {
@@ -44,6 +51,8 @@ type client struct {
 	url     string
 	metrics *metrics
 	backoff time.Duration
+	// patience stands in for firstPatience in tests.
+	patience time.Duration
 }
 
 func (c *client) String() string { return c.url }
@@ -58,7 +67,7 @@ func (c *client) retry(ctx context.Context, op, key string, sizeBytes int64, att
 	err := ctx.Err()
 	for n := 0; ctx.Err() == nil; n++ {
 		began := time.Now()
-		bounded, cancel := context.WithTimeout(ctx, timeout)
+		bounded, cancel := context.WithTimeout(withPatience(ctx, cmp.Or(c.patience, firstPatience)<<n), timeout)
 		err = attempt(bounded)
 		cancel()
 		c.metrics.observe(op, began, err)

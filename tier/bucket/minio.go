@@ -30,7 +30,7 @@ func openMinIO(u *url.URL) (*minioDriver, error) {
 	}
 	query := u.Query()
 	secure, err := strconv.ParseBool(strings.ToLower(cmp.Or(query.Get("tls"), "true")))
-	if query.Del("tls"); err != nil || len(query) > 0 || u.Host == "" {
+	if query.Del("tls"); err != nil || len(query) > 0 || u.Host == "" || u.Fragment != "" {
 		return nil, errors.New("a MinIO URL is minio://host:port/bucket/prefix, with ?tls=false for plain HTTP and no other option")
 	}
 	id, secret := strings.TrimSpace(os.Getenv("AWS_ACCESS_KEY_ID")), strings.TrimSpace(os.Getenv("AWS_SECRET_ACCESS_KEY"))
@@ -43,8 +43,9 @@ func openMinIO(u *url.URL) (*minioDriver, error) {
 	}
 	tune(transport)
 	core, err := minio.NewCore(u.Host, &minio.Options{
-		Creds: credentials.NewStaticV4(id, secret, os.Getenv("AWS_SESSION_TOKEN")), Secure: secure, Transport: transport,
-		Region: os.Getenv("AWS_REGION"), BucketLookup: minio.BucketLookupPath, MaxRetries: 1,
+		Creds:  credentials.NewStaticV4(id, secret, strings.TrimSpace(os.Getenv("AWS_SESSION_TOKEN"))),
+		Secure: secure, Transport: impatient(transport.RoundTrip),
+		Region: strings.TrimSpace(os.Getenv("AWS_REGION")), BucketLookup: minio.BucketLookupPath, MaxRetries: 1,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("the MinIO address %q is not valid: %w", u.Host, err)

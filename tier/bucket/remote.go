@@ -8,11 +8,15 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 )
+
+// maxPrefixBytes leaves Firn's own keys half of S3's 1,024 bytes.
+const maxPrefixBytes = 512
 
 // location is a bucket's name, and the prefix of Firn's keys in it: empty, or ending in a slash.
 type location struct{ name, prefix string }
@@ -24,6 +28,9 @@ func parseLocation(nameAndPrefix string) (location, error) {
 	}
 	if err := s3utils.CheckValidBucketName(name); err != nil {
 		return location{}, fmt.Errorf("%q is not a bucket name (%w); correct --bucket", name, err)
+	}
+	if len(prefix) > maxPrefixBytes {
+		return location{}, fmt.Errorf("the bucket's prefix has %d bytes, and may have %d; correct --bucket", len(prefix), maxPrefixBytes)
 	}
 	return location{name, prefix}, nil
 }
@@ -66,16 +73,26 @@ func answerError(status int, code, message string) error {
 		return ErrConflict
 	case status == http.StatusRequestedRangeNotSatisfiable:
 		return ErrShort
+	case code == "RequestTimeTooSkewed":
+		kind = errWrongClock // the AWS SDK signs its next request by the store's clock
 	case status == http.StatusForbidden || status == http.StatusUnauthorized:
 		kind = ErrForbidden
 	case status == http.StatusNotImplemented, status == http.StatusMovedPermanently, status == http.StatusNotFound,
-		status == http.StatusBadRequest && code != "RequestTimeout" && code != "IncompleteBody" && code != "ExpiredToken":
+		status == http.StatusBadRequest && !passingBadRequest(code):
 		kind = errRefused
 	default:
 		return fmt.Errorf("the store answered %d %s: %s", status, code, message)
 	}
 	return fmt.Errorf("%w (%d %s: %s)", kind, status, code, message)
 }
+
+// passingBadRequest knows the answers with status 400 that blame the network, a token's age or a rate.
+func passingBadRequest(code string) bool {
+	return expiredToken(code) || strings.Contains(code, "Throttl") ||
+		slices.Contains([]string{"RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentChecksumMismatch"}, code)
+}
+
+func expiredToken(code string) bool { return code == "ExpiredToken" || code == "TokenRefreshRequired" }
 
 // conflictIfGone covers S3's answer to If-Match on a key that has been deleted.
 func conflictIfGone(err error) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -23,13 +24,14 @@ import (
 
 type s3Driver struct {
 	location
-	client *s3.Client
+	client      *s3.Client
+	credentials aws.CredentialsProvider
 	// region is the bucket's own, once an answer has named it.
 	region atomic.Pointer[string]
 }
 
 func openS3(ctx context.Context, u *url.URL) (*s3Driver, error) {
-	if u.Host == "" || u.Port() != "" || u.RawQuery != "" {
+	if u.Host == "" || u.Port() != "" || u.RawQuery != "" || u.Fragment != "" {
 		return nil, errors.New("an S3 URL is s3://bucket/prefix; set the endpoint with AWS_ENDPOINT_URL and the region with AWS_REGION")
 	}
 	at, err := parseLocation(u.Host + u.Path)
@@ -40,9 +42,17 @@ func openS3(ctx context.Context, u *url.URL) (*s3Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the AWS configuration: %w", err)
 	}
-	return &s3Driver{location: at, client: s3.NewFromConfig(cfg, func(o *s3.Options) {
+	return &s3Driver{location: at, credentials: cfg.Credentials, client: s3.NewFromConfig(cfg, func(o *s3.Options) {
 		o.Region = cmp.Or(o.Region, "us-east-1")
 		o.UsePathStyle = o.BaseEndpoint != nil
+		o.HTTPClient = impatient(o.HTTPClient.Do)
+		o.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+			found, err := cfg.Credentials.Retrieve(ctx)
+			if err != nil {
+				err = fmt.Errorf("%w: %w", errNoCredentials, err)
+			}
+			return found, err
+		})
 		o.Retryer = aws.NopRetryer{}
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
@@ -63,12 +73,17 @@ func (d *s3Driver) classify(err error) error {
 	switch {
 	case errors.As(err, &signing):
 		return fmt.Errorf("%w: %w", ErrForbidden, signing)
-	case !errors.As(err, &response) || !errors.As(err, &answer):
+	case errors.Is(err, errNoCredentials), !errors.As(err, &response) || !errors.As(err, &answer):
 		return err
+	}
+	if cache, ok := d.credentials.(*aws.CredentialsCache); ok && expiredToken(answer.ErrorCode()) {
+		cache.Invalidate() // it goes by this machine's clock
 	}
 	current := d.client.Options()
 	d.inRegion(&current)
-	if region := response.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && region != current.Region {
+	// Another request may have learnt the region since this one was signed.
+	misdirected := response.HTTPStatusCode() == http.StatusMovedPermanently || answer.ErrorCode() == "AuthorizationHeaderMalformed"
+	if region := response.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && (misdirected || region != current.Region) {
 		d.region.Store(&region)
 		return fmt.Errorf("the bucket is in region %s", region)
 	}
