@@ -17,6 +17,7 @@ import (
 
 	"firn/agent/auth"
 	"firn/agent/auth/certs"
+	"firn/agent/console"
 	"firn/agent/fleet"
 	"firn/agent/peer"
 	"firn/agent/replica"
@@ -53,6 +54,7 @@ type Agent struct {
 	clientSockets          []*socket
 	peerSocket, httpSocket *socket
 	mux                    *http.ServeMux
+	console                atomic.Pointer[console.Console]
 
 	peers    *peer.Node
 	store    *store.Store
@@ -300,5 +302,5 @@ func (a *Agent) Member() *fleet.Member { return a.member }
 // Replicas are the partitions that the agent holds.
 func (a *Agent) Replicas() *replica.Manager { return a.replicas }
 
-// Metrics gathers what /metrics serves.
+// Metrics gathers what /metrics serves, less consumer lag.
 func (a *Agent) Metrics() prometheus.Gatherer { return a.metrics }

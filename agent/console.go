@@ -13,8 +13,10 @@ func (a *Agent) serveConsole(server *api.Server) {
 	for _, listener := range a.advertised() {
 		names = append(names, listener.Host)
 	}
-	a.onStop(console.Start(a.mux, console.Options{
+	started := console.Start(a.mux, console.Options{
 		Member: a.member, Replicas: a.replicas, Groups: server.Groups, Status: server.Status, Peers: a.peers, Traffic: server.Traffic,
 		Policy: a.policy, Names: names, Insecure: a.config.Insecure, Logger: a.logger, Metrics: a.metrics,
-	}).Close)
+	})
+	a.console.Store(started)
+	a.onStop(started.Close)
 }

@@ -3,15 +3,21 @@ package agent
 import (
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/semaphore"
 
 	"firn/agent/console"
 )
 
-const maxConcurrentScrapes = 8
+const (
+	maxConcurrentScrapes = 8
+	maxHTTPConnections   = 512
+)
 
 // serveHTTP starts before anything that can wait, so that a waiting agent can be probed and scraped.
 func (a *Agent) serveHTTP() error {
@@ -31,15 +37,54 @@ func (a *Agent) serveHTTP() error {
 			http.NotFound(w, r)
 		}
 	})
-	a.mux.Handle("GET /metrics", promhttp.HandlerFor(a.metrics, promhttp.HandlerOpts{
-		MaxRequestsInFlight: maxConcurrentScrapes,
-		DisableCompression:  true, // a compressor would keep megabytes in an idle agent
-	}))
+	a.mux.HandleFunc("GET /metrics", a.metricsHandler())
 	server := &http.Server{
 		Handler: a.mux, MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(a.logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 	}
-	go func() { _ = server.Serve(console.AlsoTLS(a.httpSocket.listener, a.policy.BrowserTLS())) }()
+	listener := console.AlsoTLS(&newestOnly{Listener: a.httpSocket.listener}, a.policy.BrowserTLS())
+	go func() { _ = server.Serve(listener) }()
 	a.onClose(server.Close)
 	return nil
+}
+
+func (a *Agent) metricsHandler() http.HandlerFunc {
+	scrapes := semaphore.NewWeighted(maxConcurrentScrapes)
+	return func(w http.ResponseWriter, r *http.Request) {
+		ofScraper := prometheus.NewRegistry()
+		if c := a.console.Load(); c != nil {
+			lag, admitted := c.Lag(w, r)
+			if !admitted {
+				return
+			}
+			ofScraper.MustRegister(lag)
+		}
+		if !scrapes.TryAcquire(1) {
+			http.Error(w, fmt.Sprintf("%d scrapes are under way; try again.", maxConcurrentScrapes), http.StatusServiceUnavailable)
+			return
+		}
+		defer scrapes.Release(1)
+		// A compressor would keep megabytes in an idle agent.
+		promhttp.HandlerFor(prometheus.Gatherers{a.metrics, ofScraper}, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
+	}
+}
+
+// newestOnly closes a connection once maxHTTPConnections more have come. Strangers can reach this port, and must
+// neither take the descriptors that the logs need nor keep a health check out.
+type newestOnly struct {
+	net.Listener
+	ring [maxHTTPConnections]net.Conn
+	next int
+}
+
+func (l *newestOnly) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	if oldest := l.ring[l.next]; oldest != nil {
+		_ = oldest.Close() // it nearly always is already
+	}
+	l.ring[l.next], l.next = conn, (l.next+1)%len(l.ring)
+	return conn, nil
 }

@@ -17,7 +17,7 @@ func (c *call) saslHandshake(req *kmsg.SASLHandshakeRequest) kmsg.Response {
 		return resp
 	}
 	resp.SupportedMechanisms = c.Policy.Mechanisms()
-	login := c.Policy.NewLogin(req.Mechanism, c.image)
+	login := c.Policy.NewLogin(c.ctx, req.Mechanism, c.image)
 	if login == nil || c.loggedIn() && req.Mechanism != c.sasl.mechanism {
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		c.failLogin(errors.New("its mechanism is not among sasl.enabled.mechanisms, or is not the one it logged in with"))

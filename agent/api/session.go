@@ -35,6 +35,8 @@ type saslState struct {
 	bare  bool
 	// expires, unless zero, is when the client must have logged in again.
 	expires time.Time
+	// userSeenAt is the latest revision of the metadata in which the user was found.
+	userSeenAt uint64
 }
 
 func (s *Server) open(conn *wire.Conn, listener auth.Listener) (wire.Session, error) {
@@ -59,6 +61,15 @@ func (s *session) become(user string) {
 
 func (s *session) loggedIn() bool { return s.identity.Principal != "" }
 
+func (s *session) userIsGone() bool {
+	image := s.Fleet.Image()
+	if s.sasl.mechanism == "" || s.sasl.userSeenAt == image.Revision {
+		return false
+	}
+	s.sasl.userSeenAt = image.Revision
+	return !s.Policy.HasUser(image, s.identity.User())
+}
+
 // Admit lets a stranger do nothing but log in.
 func (s *session) Admit(key kmsg.Key) (wire.Admission, error) {
 	switch {
@@ -74,6 +85,8 @@ func (s *session) Admit(key kmsg.Key) (wire.Admission, error) {
 		return wire.Admission{MaxBytes: strangerRequestBytes}, nil
 	case !s.sasl.expires.IsZero() && key != kmsg.SASLHandshake && time.Now().After(s.sasl.expires):
 		return wire.Admission{}, errors.New("it did not log in again within connections.max.reauth.ms")
+	case s.userIsGone():
+		return wire.Admission{}, fmt.Errorf("its user %q has been deleted", s.identity.User())
 	}
 	return wire.Admission{MaxBytes: maxRequestBytes(key, s.Fleet.Image().Settings().SocketRequestMaxBytes), Streamed: key == kmsg.Produce}, nil
 }

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/pbkdf2"
 	"crypto/sha256"
@@ -162,7 +163,7 @@ func TestA2OnlyTheExactNonceAndItsDoubledFormAreAccepted(t *testing.T) {
 	p := securePolicy(t)
 	finish := func(noncePrefix, password string) (string, error) {
 		const first = "n=admin,r=mine"
-		login := p.NewLogin("SCRAM-SHA-256", metadata.Empty())
+		login := p.NewLogin(t.Context(), "SCRAM-SHA-256", metadata.Empty())
 		challenge, _, err := login.Step([]byte("n,," + first))
 		require.NoError(t, err)
 		combined, _, _ := strings.Cut(string(challenge[2:]), ",")
@@ -186,13 +187,39 @@ func TestA2OnlyTheExactNonceAndItsDoubledFormAreAccepted(t *testing.T) {
 	}
 }
 
+func TestAProvenPasswordSkipsTheQueueUntilItChanges(t *testing.T) {
+	p := securePolicy(t)
+	withPassword := func(password string) *metadata.Image {
+		image, err := metadata.Empty().Apply([]metadata.Record{newUser("app", password).Record()}, 1)
+		require.NoError(t, err)
+		return image
+	}
+	image := withPassword("first")
+	ok, err := p.CheckPassword(t.Context(), image, "app", "first")
+	require.NoError(t, err)
+	require.True(t, ok)
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	ok, _ = p.CheckPassword(ended, image, "app", "first")
+	require.True(t, ok)
+	_, err = p.CheckPassword(ended, image, "app", "wrong")
+	require.ErrorIs(t, err, context.Canceled)
+
+	for _, later := range []*metadata.Image{withPassword("second"), metadata.Empty()} {
+		ok, err = p.CheckPassword(t.Context(), later, "app", "first")
+		require.NoError(t, err)
+		require.False(t, ok)
+	}
+}
+
 func FuzzNoTokenLogsInWithoutThePassword(f *testing.F) {
 	f.Add(uint8(0), []byte("\x00admin\x00guess"), []byte(""))
 	f.Add(uint8(1), []byte("n,,n=admin,r=abc"), []byte("c=biws,r=abcabc,p=AAAA"))
 	f.Add(uint8(2), []byte("n,a=x,n==2C,r="), []byte(",,"))
 	p := securePolicy(f)
 	f.Fuzz(func(t *testing.T, mechanism uint8, first, second []byte) {
-		login := p.NewLogin(p.mechanisms[int(mechanism)%len(p.mechanisms)], metadata.Empty())
+		login := p.NewLogin(t.Context(), p.mechanisms[int(mechanism)%len(p.mechanisms)], metadata.Empty())
 		for _, token := range [][]byte{first, second} {
 			_, user, err := login.Step(token)
 			if err != nil || strings.Contains(string(token), password) {

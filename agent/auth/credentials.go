@@ -69,13 +69,3 @@ func (p *Policy) credential(image *metadata.Image, name string, mechanism metada
 	salt := mac(sha256.New, append([]byte(p.decoyKey), byte(mechanism)), name)
 	return metadata.Credential{Salt: salt[:24], Iterations: MinIterations, StoredKey: mac(hashes[mechanism], []byte(rand.Text()), "")}, false
 }
-
-// CheckPassword reports whether the password fits one of the user's SCRAM credentials.
-func (p *Policy) CheckPassword(image *metadata.Image, user, password string) (ok bool) {
-	for mechanism := range hashes {
-		c, exists := p.credential(image, user, mechanism)
-		fits := hmac.Equal(derive(mechanism, password, c.Salt, c.Iterations).StoredKey, c.StoredKey)
-		ok = ok || exists && fits
-	}
-	return ok
-}

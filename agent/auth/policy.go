@@ -64,7 +64,8 @@ type Policy struct {
 	// admin is nil without an admin password. Its credentials never leave the process.
 	admin *metadata.User
 	// decoyKey makes up salts for users that do not exist.
-	decoyKey string
+	decoyKey  string
+	passwords *passwords
 
 	indexing sync.Mutex
 	rules    atomic.Pointer[Rules]
@@ -80,7 +81,7 @@ func NewPolicy(o Options) (*Policy, error) {
 		o.Local = defaults.Local
 	}
 	o.Logger = cmp.Or(o.Logger, slog.Default())
-	p := &Policy{listeners: map[string]Listener{}, mechanisms: o.Local.SaslEnabledMechanisms, decoyKey: rand.Text()}
+	p := &Policy{listeners: map[string]Listener{}, mechanisms: o.Local.SaslEnabledMechanisms, decoyKey: rand.Text(), passwords: newPasswords()}
 	if o.Authority != nil {
 		p.decoyKey = o.Authority.Tokens()[0] // a real user's salt is also the same on every agent
 	}

@@ -1,6 +1,8 @@
 package auth
 
 import (
+	"cmp"
+	"context"
 	"crypto/hmac"
 	"crypto/subtle"
 	"encoding/base64"
@@ -25,7 +27,7 @@ type Login interface {
 }
 
 // NewLogin returns nil unless the mechanism is enabled. The users are those of the Image.
-func (p *Policy) NewLogin(mechanism string, image *metadata.Image) Login {
+func (p *Policy) NewLogin(ctx context.Context, mechanism string, image *metadata.Image) Login {
 	if !slices.Contains(p.mechanisms, mechanism) {
 		return nil
 	}
@@ -35,11 +37,12 @@ func (p *Policy) NewLogin(mechanism string, image *metadata.Image) Login {
 	case "SCRAM-SHA-512":
 		return p.newScramLogin(metadata.ScramSHA512, image)
 	default:
-		return &plainLogin{p, image}
+		return &plainLogin{ctx, p, image}
 	}
 }
 
 type plainLogin struct {
+	ctx    context.Context
 	policy *Policy
 	image  *metadata.Image
 }
@@ -53,8 +56,8 @@ func (l *plainLogin) Step(token []byte) ([]byte, string, error) {
 	if actAs != "" && actAs != user {
 		return nil, "", errOtherUser
 	}
-	if !l.policy.CheckPassword(l.image, user, password) {
-		return nil, "", errWrongPassword
+	if ok, err := l.policy.CheckPassword(l.ctx, l.image, user, password); !ok {
+		return nil, "", cmp.Or(err, errWrongPassword)
 	}
 	return nil, user, nil
 }

@@ -80,7 +80,6 @@ func Start(mux *http.ServeMux, o Options) *Console {
 	peer.Serve(o.Peers, endsMethod, c.reportEnds)
 	peer.Serve(o.Peers, groupsMethod, c.reportGroups)
 	peer.Serve(o.Peers, recordsMethod, c.readRecords)
-	o.Metrics.MustRegister(lagCollector{c})
 
 	for path, build := range map[string]pageBuilder{
 		"/{$}": c.fleetPage, "/topics": c.topicsPage, "/topic": c.topicPage,

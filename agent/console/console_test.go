@@ -268,7 +268,8 @@ func TestUsersSeeWhatTheirACLsAllow(t *testing.T) {
 	defer silent.Close()
 	as := func(prefix string) browser { return browser{t, prefix + address, web} }
 	as("http://").shows("/readyz")
-	as("http://").shows("/metrics", "firn_produced_bytes_total")
+	as("https://app:wrong@").sees(http.StatusUnauthorized, "/metrics")
+	require.NotContains(t, as("http://").shows("/metrics", "firn_produced_bytes_total", `firn_group_lag_offsets{group="",topic=""} 16`), "shared")
 	as("https://app:wrong@").sees(http.StatusUnauthorized, "/")
 	for _, path := range []string{"/", "/topics", "/topic?name=listed", "/records?topic=readable", "/groups", "/group?id=shared"} {
 		as("https://").sees(http.StatusUnauthorized, path)
@@ -281,6 +282,7 @@ func TestUsersSeeWhatTheirACLsAllow(t *testing.T) {
 	requireNumbers(t, app.shows("/records?topic=readable"), 0, 5)
 	pages := app.shows("/", "readable", "right to Describe the cluster") + app.shows("/topics", "2 topics") + app.shows("/topic?name=listed") +
 		app.shows("/groups", "shared Empty 0 listed readable 8") + app.shows("/group?id=shared", "Lag 8")
+	require.NotContains(t, app.shows("/metrics", `{group="shared",topic="listed"} 4`, `{group="",topic=""} 8`), "hidden")
 	for _, unseen := range []string{"hidden", "private", "__consumer_offsets", "7 days", "Browse records", f.Agents[0].Address()} {
 		require.NotContains(t, pages, unseen)
 	}

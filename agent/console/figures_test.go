@@ -21,7 +21,7 @@ func TestLagSeriesAreBoundedAndLoseNoLag(t *testing.T) {
 		groups = append(groups, groupLag{ID: fmt.Appendf(nil, "%d\xff%s", i, strings.Repeat("x", 1000)), Topics: []topicLag{{Topic: "t", Lag: i}}})
 		want += i
 	}
-	series, _ := lagSeries(groups)
+	series, _ := lagSeries(groups, func(string, string) bool { return true })
 	require.Len(t, series, maxLagSeries+1)
 	for labels, lag := range series {
 		require.True(t, utf8.ValidString(labels.group))

@@ -11,7 +11,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"firn/agent/auth"
@@ -38,8 +37,6 @@ type guard struct {
 	insecure bool
 	// names matches host names as a browser matches a certificate's: in any case, and with wildcards.
 	names x509.Certificate
-	// hashing keeps password checks to one core.
-	hashing *semaphore.Weighted
 
 	logger       *slog.Logger
 	failureLog   *rate.Limiter
@@ -49,7 +46,7 @@ type guard struct {
 func newGuard(o Options) *guard {
 	return &guard{
 		policy: o.Policy, image: o.Member.Image, insecure: o.Insecure,
-		names: x509.Certificate{DNSNames: append([]string{"localhost"}, o.Names...)}, hashing: semaphore.NewWeighted(1),
+		names:  x509.Certificate{DNSNames: append([]string{"localhost"}, o.Names...)},
 		logger: o.Logger, failureLog: rate.NewLimiter(1, 10),
 		failedLogins: promauto.With(o.Metrics).NewCounter(prometheus.CounterOpts{
 			Name: "firn_console_failed_logins_total", Help: "Wrong passwords given to the web console.",
@@ -62,11 +59,10 @@ func (g *guard) screen(w http.ResponseWriter, r *http.Request) bool {
 	for name, value := range safetyHeaders {
 		w.Header().Set(name, value)
 	}
-	shielded := g.insecure || clientOf(r).IsLoopback()
 	switch {
 	case !g.knowsHost(r.Host):
 		http.Error(w, "The console does not answer to this host name. Use the agent's IP address, or add the name to firn.tls.names.", http.StatusMisdirectedRequest)
-	case shielded || g.policy.Authenticates() && r.TLS != nil:
+	case g.shielded(r) || g.policy.Authenticates() && r.TLS != nil:
 		return true
 	case g.policy.Authenticates() && g.policy.BrowserTLS() != nil:
 		http.Redirect(w, r, "https://"+r.Host+r.URL.RequestURI(), http.StatusTemporaryRedirect)
@@ -75,6 +71,17 @@ func (g *guard) screen(w http.ResponseWriter, r *http.Request) bool {
 			"Tunnel to this port, set FIRN_SECRET and FIRN_ADMIN_PASSWORD, or pass --insecure.", http.StatusForbidden)
 	}
 	return false
+}
+
+func (g *guard) shielded(r *http.Request) bool { return g.insecure || clientOf(r).IsLoopback() }
+
+// isStranger reports whether a request makes no attempt to get in, and would not without one.
+func (g *guard) isStranger(r *http.Request) bool {
+	if !g.policy.Authenticates() {
+		return !g.shielded(r) || !g.knowsHost(r.Host)
+	}
+	_, _, hasPassword := r.BasicAuth()
+	return !hasPassword && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0)
 }
 
 // knowsHost keeps out a foreign site that has pointed its own name at this agent. An IP address cannot be so pointed.
@@ -111,12 +118,11 @@ func (g *guard) logIn(w http.ResponseWriter, r *http.Request) (user string, ok b
 		return "", false
 	}
 	if user, password, given := r.BasicAuth(); given {
-		if g.hashing.Acquire(r.Context(), 1) != nil {
+		ok, err := g.policy.CheckPassword(r.Context(), g.image(), user, password)
+		if err != nil {
 			http.Error(w, errBusy.Error(), http.StatusServiceUnavailable)
 			return "", false
 		}
-		ok = g.policy.CheckPassword(g.image(), user, password)
-		g.hashing.Release(1)
 		if ok {
 			return user, true
 		}

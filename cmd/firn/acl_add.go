@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"net"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,6 +22,9 @@ func newACLAddCommand() *cobra.Command {
 		rules, err := flags.rules(args[0])
 		if err != nil {
 			return err
+		}
+		if host := rules[0].Host; host != "*" && net.ParseIP(host) == nil {
+			return fmt.Errorf("--host %q would match no client: give one IP address, or '*'", host)
 		}
 		var request kmsg.CreateACLsRequest
 		for _, r := range rules {

@@ -33,6 +33,7 @@ func TestEveryCommandObeysLoginsAndACLs(t *testing.T) {
 	admin.run("acl add User:ada -o read,Write -g readers --prefix")
 	admin.run("acl add ada -o read,write -t open")
 	admin.refuses("acl add ada -o read -t pri* --deny", "--prefix")
+	admin.refuses("acl add ada -o read -t open --deny --host laptop", "one IP address")
 	require.Len(t, decode[[]rule](admin, "acl list ada"), 4)
 
 	var ca bytes.Buffer

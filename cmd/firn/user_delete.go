@@ -8,7 +8,7 @@ import (
 )
 
 func newUserDeleteCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete USER", Short: "Delete a user's password; the user's ACLs stay", Args: cobra.ExactArgs(1), Annotations: takesUsers}
+	cmd := &cobra.Command{Use: "delete USER", Short: "Delete a user and close its connections; its ACLs stay", Args: cobra.ExactArgs(1), Annotations: takesUsers}
 	return clientCommand(cmd, quick, func(c *client, args []string) error {
 		name := userOf(args[0])
 		credentials, err := c.credentialsOf(name)
@@ -20,7 +20,7 @@ func newUserDeleteCommand() *cobra.Command {
 				return err
 			}
 		}
-		c.note("Open connections and ACLs stay. `firn acl delete USER --all` takes the access away at once.")
+		c.note("Its ACLs stay, and would apply to a new user of that name. `firn acl delete USER --all` removes them.")
 		return c.showDeleted([]string{name})
 	})
 }

@@ -41,6 +41,8 @@ func checkACL(acl metadata.ACL) error {
 		problem = "the only name of the cluster resource is kafka-cluster"
 	case !strings.Contains(acl.Principal, ":"):
 		problem = "its principal must look like User:name"
+	case acl.Host == "" || strings.Contains(acl.Host, "/"):
+		problem = "its host must be one IP address or *, since a range would match no client"
 	case max(len(acl.ResourceName), len(acl.Principal), len(acl.Host)) > maxNameBytes:
 		return tooLong("An ACL's resource name, principal or host")
 	default:

@@ -59,3 +59,10 @@ func TestMetadataNeverOutgrowsASnapshot(t *testing.T) {
 	}}})
 	w.must(acls(20))
 }
+
+func TestADenialOfAnAddressRangeIsRefusedRatherThanIgnored(t *testing.T) {
+	require.ErrorIs(t, newWorld(t, 1).refusal(controller.CreateACLs{ACLs: []metadata.ACL{{
+		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "orders", PatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: "User:*", Host: "10.0.0.0/8", Operation: kmsg.ACLOperationAll, Permission: kmsg.ACLPermissionTypeDeny,
+	}}}), kerr.InvalidRequest)
+}
