@@ -50,7 +50,9 @@ func firstExample(s shell, _ *agenttest.Fleet) {
 func retentionAndCompaction(s shell, _ *agenttest.Fleet) {
 	require.Contains(s.t, s.run("topic create kept -p 2 --retention 36h --retention-size 1GiB"), "2 partition(s), 1 replica(s), keeps 36h, 1.0 GiB per partition.")
 	require.Contains(s.t, s.run("topic alter kept --compact -p 3 -c segment.ms=10m"), "3 partition(s), 1 replica(s), keeps latest per key.")
-	s.refuses("topic alter kept --compact=false", "--retention forever")
+	for _, flags := range []string{"--compact=false", "--unset cleanup.policy", "-c cleanup.policy=compact,delete"} {
+		s.refuses("topic alter kept "+flags, "--retention forever")
+	}
 	s.refuses("topic alter kept --retention-size 5GiB", "--retention forever")
 	require.Contains(s.t, s.run("topic alter kept --retention 30d --unset retention.bytes"), "keeps latest per key, 30d.")
 	require.Equal(s.t, map[string]string{"cleanup.policy": "compact,delete", "retention.ms": "2592000000", "segment.ms": "600000"},

@@ -136,15 +136,15 @@ func (d *devFleet) greet(out io.Writer, agents []*agent.Agent) {
 	_, _ = fmt.Fprintf(out, `Firn is ready.
 
   Bootstrap  %s
-  HTTP       http://%s
+  Console    http://%s
   Data       %s
   Bucket     %s
 
 Point any Kafka client at it, or try, in another terminal:
 
-  echo hello | firn produce greetings -b %[5]s
-  firn consume greetings --max 1 -b %[5]s
+  echo hello | %[6]s produce greetings -b %[5]s
+  %[6]s consume greetings --max 1 -b %[5]s
 
 Ctrl-C stops it and keeps the data.
-`, strings.Join(addresses, ","), agents[0].HTTPAddress(), d.shared.DataDir, d.shared.BucketURL, addresses[0])
+`, strings.Join(addresses, ","), agents[0].HTTPAddress(), d.shared.DataDir, d.shared.BucketURL, addresses[0], os.Args[0])
 }

@@ -13,6 +13,8 @@ import (
 
 const policyKey = "cleanup.policy"
 
+var errDormantRetention = errors.New("the topic is compacted, and this would also delete its records by age: say how with --retention 7d, or --retention forever")
+
 func newTopicCommand() *cobra.Command {
 	cmd := parentCommand("topic", "Create, inspect and change topics",
 		newTopicCreateCommand(), newTopicListCommand(), newTopicDescribeCommand(),
@@ -66,7 +68,7 @@ func (f *topicFlags) configs(compacted bool) (map[string]*string, error) {
 	policy := f.policy(compacted, expires)
 	// A retention that lay dormant under compaction must not start deleting unasked.
 	if compacted && strings.Contains(policy, "delete") && !f.Changed("retention") {
-		return nil, errors.New("the topic is compacted, and this would also delete its records by age: say how with --retention 7d, or --retention forever")
+		return nil, errDormantRetention
 	}
 	if policy != "" {
 		configs[policyKey] = &policy

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,6 +38,8 @@ func newTopicAlterCommand() *cobra.Command {
 		switch {
 		case len(changes) == 0 && flags.partitions == 0 && flags.replicas == 0:
 			return errors.New("there is nothing to change: pass --retention, --compact, --config, --partitions or --replicas")
+		case t.Compact && !t.Delete && mayStartDeleting(changes):
+			return errDormantRetention
 		case flags.partitions > 0 && int(flags.partitions) < t.PartitionCount:
 			return fmt.Errorf("%s has %d partitions, and their number can only grow", t.Name, t.PartitionCount)
 		}
@@ -55,6 +58,13 @@ func configChanges(configs map[string]*string, unset []string) (changes []kadm.A
 		changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: strings.ToLower(clean(key))})
 	}
 	return changes
+}
+
+// mayStartDeleting reports whether changes may add delete to the cleanup policy without saying how long records stay.
+func mayStartDeleting(changes []kadm.AlterConfig) bool {
+	return slices.ContainsFunc(changes, func(c kadm.AlterConfig) bool {
+		return c.Name == policyKey && (c.Value == nil || strings.Contains(strings.ToLower(*c.Value), "delete"))
+	}) && !slices.ContainsFunc(changes, func(c kadm.AlterConfig) bool { return c.Name == "retention.ms" && c.Value != nil })
 }
 
 func configsAltered(results kadm.AlterConfigsResponses, err error) error {
