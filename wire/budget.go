@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"errors"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -10,15 +9,19 @@ import (
 const (
 	// freeBytes of a request are outside the budget, so that heartbeats and commits never queue.
 	freeBytes = 128 << 10
-	// ordinaryBytes divides the two lanes. It is above what clients send by default.
+	// ordinaryBytes divides ordinary frames from huge ones. It is above what clients send by default.
 	ordinaryBytes = 2 << 20
 	// decodeFactor stands for the structures that a request other than a streamed one is decoded into.
 	decodeFactor = 8
 )
 
 // budget bounds the memory of the requests being read and handled.
-// It has two lanes, so that a few huge requests cannot hold up the ordinary ones.
-type budget struct{ ordinary, huge lane }
+// Huge requests, and those crowded with entries, have lanes of their own, so that they cannot hold up the ordinary ones.
+// A request that costs more than its whole lane runs alone in it.
+type budget struct {
+	totalBytes              int64
+	ordinary, huge, crowded *lane
+}
 
 type lane struct {
 	room          *semaphore.Weighted
@@ -27,17 +30,17 @@ type lane struct {
 }
 
 func newBudget(totalBytes int64) *budget {
-	half := max(totalBytes/2, 1)
-	return &budget{
-		ordinary: lane{room: semaphore.NewWeighted(half), capacityBytes: half},
-		huge:     lane{room: semaphore.NewWeighted(half), capacityBytes: half},
+	share := func(divisor int64) *lane {
+		capacityBytes := max(totalBytes/divisor, 1)
+		return &lane{room: semaphore.NewWeighted(capacityBytes), capacityBytes: capacityBytes}
 	}
+	return &budget{totalBytes: totalBytes, ordinary: share(2), huge: share(4), crowded: share(4)}
 }
 
 // reservation is a connection's share of the budget.
 type reservation struct {
 	lane  atomic.Pointer[lane]
-	bytes int64
+	bytes atomic.Int64
 	// count tells one reservation from the next.
 	count atomic.Int64
 }
@@ -50,9 +53,9 @@ func (b *budget) reserve(c *Conn, frameBytes int, admission Admission) error {
 	if cost <= freeBytes {
 		return nil
 	}
-	l := &b.ordinary
+	l := b.ordinary
 	if cost > ordinaryBytes {
-		l = &b.huge
+		l = b.huge
 	}
 	return l.take(c, cost)
 }
@@ -73,27 +76,17 @@ func (l *lane) take(c *Conn, cost int64) error {
 	return nil
 }
 
-var errNoRoom = errors.New("there is no room for them; send smaller requests, or raise queued.max.request.bytes")
-
-// raise makes a reservation cover a cost that shows once the frame is read, in the lane that Produce requests seldom fill.
-// A holder of that lane cannot wait for more of it, since two would wait for each other.
+// raise makes a reservation cover the cost of a frame's entries. It waits with the frame's own cost held,
+// which cannot deadlock, since nobody who holds this lane waits for another.
 func (b *budget) raise(c *Conn, cost int64) error {
-	r := &c.reservation
-	cost = min(cost, b.huge.capacityBytes)
-	switch held := r.lane.Load(); {
-	case cost <= freeBytes || held != nil && cost <= r.bytes:
+	if r := &c.reservation; cost <= freeBytes || r.lane.Load() != nil && cost <= r.bytes.Load() {
 		return nil
-	case held != &b.huge:
-		return b.huge.take(c, cost)
-	case !held.room.TryAcquire(cost - r.bytes):
-		return errNoRoom
 	}
-	r.bytes = cost
-	return nil
+	return b.crowded.take(c, cost)
 }
 
 func (r *reservation) hold(l *lane, bytes int64) {
-	r.bytes = bytes
+	r.bytes.Store(bytes)
 	r.count.Add(1)
 	r.lane.Store(l)
 }
@@ -101,7 +94,7 @@ func (r *reservation) hold(l *lane, bytes int64) {
 func (r *reservation) release() {
 	if l := r.lane.Load(); l != nil {
 		r.lane.Store(nil)
-		l.room.Release(r.bytes)
+		l.room.Release(r.bytes.Load())
 	}
 }
 

@@ -40,14 +40,5 @@ func (r *Request) chargeEntries() error {
 	if entries > limit {
 		return fmt.Errorf("a %s request has more than %d entries; send smaller ones", r.Key.Name(), limit)
 	}
-	return r.Reserve(entries * weight)
-}
-
-// Reserve waits until the memory budget has room for so many entries. Handle may call it for an answer that is far
-// larger than its request, unless that is streamed.
-func (r *Request) Reserve(entries int) error {
-	if err := r.conn.server.budget.raise(r.conn, int64(entries)*entryBytes); err != nil {
-		return fmt.Errorf("the entries of a %s request: %w", r.Key.Name(), err)
-	}
-	return nil
+	return r.conn.server.budget.raise(r.conn, int64(entries*weight)*entryBytes)
 }

@@ -99,12 +99,12 @@ func TestEntriesAreChargedBeforeTheyAreDecoded(t *testing.T) {
 	}
 	charged := make(chan int64, 2)
 	_, listener := serve(t, Limits{}, func(r *Request) {
-		charged <- r.conn.reservation.bytes
+		charged <- r.conn.reservation.bytes.Load()
 		r.NoReply()
 	})
 	c := dial(t, listener)
-	send(t, c, groups(3000))
-	require.EqualValues(t, 3000*entryBytes, <-charged)
+	send(t, c, groups(2000))
+	require.EqualValues(t, 2000*entryBytes, <-charged)
 	send(t, c, groups(maxEntries+1))
 	requireClosed(t, c)
 	require.Empty(t, charged)

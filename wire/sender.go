@@ -29,6 +29,8 @@ type Sender struct {
 	// writing is set while some goroutine owns out.
 	writing bool
 	closed  bool
+	// offeredBytes counts the bytes in memory that were queued since the backlog was last empty.
+	offeredBytes int64
 	// progress exists while somebody waits, and is closed when the backlog has shrunk.
 	progress chan struct{}
 
@@ -65,6 +67,7 @@ func (s *Sender) offer(parts []Part) bool {
 	size := 0
 	for _, p := range parts {
 		size += p.Size()
+		s.offeredBytes += int64(len(p.Bytes))
 		if p.File == nil && p.Release == nil {
 			s.copyIn(p.Bytes)
 			continue
@@ -153,12 +156,21 @@ func (s *Sender) nextRound() bool {
 	defer s.mu.Unlock()
 	if s.writing = len(s.queued) > 0; s.writing {
 		s.takeQueued()
+	} else {
+		s.offeredBytes = 0
 	}
 	return s.writing
 }
 
 // Backlog is the number of bytes queued and not yet written.
 func (s *Sender) Backlog() int { return int(s.backlog.Load()) }
+
+// heldBytes is at least the memory of the backlog, in which spans of files take none.
+func (s *Sender) heldBytes() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return min(s.backlog.Load(), s.offeredBytes)
+}
 
 // Wait flushes, and returns once the backlog is under belowBytes. After Close it returns net.ErrClosed.
 func (s *Sender) Wait(ctx context.Context, belowBytes int) error {

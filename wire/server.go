@@ -28,7 +28,7 @@ type Limits struct {
 	MaxIdle time.Duration
 	// LoginTime closes a connection on which LoggedIn has not been called.
 	LoginTime time.Duration
-	// MaxConnections is lowered to leave a quarter of the process's file descriptors for other uses.
+	// MaxConnections is lowered to leave a third of the process's file descriptors for logs, peers and the bucket.
 	MaxConnections, MaxConnectionsPerIP int
 }
 
@@ -67,7 +67,7 @@ func NewServer(o Options) *Server {
 	}
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
-		s.fileLimit = int(min(files.Cur, math.MaxInt32)) / 4 * 3
+		s.fileLimit = int(min(files.Cur, math.MaxInt32)) / 3 * 2
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(s.watchConnections)
@@ -156,13 +156,14 @@ func (s *Server) watchConnections() {
 			return
 		case <-ticker.C:
 		}
-		now := time.Now()
-		for _, c := range s.connections() {
+		now, conns := time.Now(), s.connections()
+		for _, c := range conns {
 			if reason, detail := c.watch.verdict(c, s.limits(), now); reason != "" && c.ctx.Err() == nil {
 				s.reportDrop(c.socket, reason, detail)
 				c.Close()
 			}
 		}
+		s.shedUnsent(conns, now)
 	}
 }
 

@@ -5,9 +5,11 @@ import "time"
 const (
 	// watchInterval spaces the checks of all connections, which spare each read a deadline of its own.
 	watchInterval = 500 * time.Millisecond
-	// A request that holds contended memory must bring in minProgressBytes every stallTime, or be done.
-	stallTime        = 2 * time.Second
-	minProgressBytes = 1 << 20
+	// A request that holds contended memory must bring in a step of it every stallTime, or be done. A step is one of
+	// progressSteps, which takes any link that beats a client's own 30 s timeout, and at most maxStepProgressBytes.
+	stallTime            = 2 * time.Second
+	progressSteps        = 16
+	maxStepProgressBytes = 1 << 20
 	// quietTime is how long a request waits in silence between checks that its client is still there.
 	quietTime = 5 * time.Second
 )
@@ -21,6 +23,10 @@ type watch struct {
 
 	reservation, receivedBytes int64
 	progressed                 time.Time
+
+	// drained is when the connection last had nothing unsent, or took a step of it.
+	unsentBytes, sentBytes int64
+	drained                time.Time
 }
 
 // verdict says why the connection should be closed, or nothing.
@@ -29,7 +35,8 @@ func (w *watch) verdict(c *Conn, limits Limits, now time.Time) (reason, detail s
 	if traffic := received + c.sender.sent.Load(); traffic != w.trafficBytes {
 		w.trafficBytes, w.active, w.verified = traffic, now, now
 	}
-	if count := c.reservation.count.Load(); count != w.reservation || received-w.receivedBytes >= minProgressBytes {
+	stepBytes := min(c.reservation.bytes.Load()/progressSteps, maxStepProgressBytes)
+	if count := c.reservation.count.Load(); count != w.reservation || received-w.receivedBytes >= stepBytes {
 		w.reservation, w.receivedBytes, w.progressed = count, received, now
 	}
 	waiting := c.unanswered.Load() > 0

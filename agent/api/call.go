@@ -23,6 +23,8 @@ type call struct {
 	rules *auth.Rules
 	// overQuota marks a Fetch that gets no records.
 	overQuota bool
+	// listed counts the partitions in a Metadata answer.
+	listed int
 }
 
 // decode returns false, having hung up, if the request is malformed.

@@ -11,6 +11,13 @@ import (
 
 // describeProducers serves version 0. Only a partition's leader answers; Kafka's followers do too.
 func (c *call) describeProducers(req *kmsg.DescribeProducersRequest) kmsg.Response {
+	var r repeats
+	for _, t := range req.Topics {
+		r.addPartitions(askedFor{name: t.Topic}, t.Partitions)
+	}
+	if c.refuseRepeats(r) {
+		return nil
+	}
 	resp := req.ResponseKind().(*kmsg.DescribeProducersResponse)
 	for _, t := range req.Topics {
 		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}

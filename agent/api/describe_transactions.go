@@ -9,6 +9,13 @@ import (
 
 // describeTransactions serves version 0.
 func (c *call) describeTransactions(req *kmsg.DescribeTransactionsRequest) kmsg.Response {
+	var r repeats
+	for _, id := range req.TransactionalIDs {
+		r.add(askedFor{name: id})
+	}
+	if c.refuseRepeats(r) {
+		return nil
+	}
 	resp := req.ResponseKind().(*kmsg.DescribeTransactionsResponse)
 	for _, id := range req.TransactionalIDs {
 		answer := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id}

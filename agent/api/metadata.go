@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -14,16 +13,17 @@ import (
 )
 
 func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
-	all := req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
-	if err := c.req.Reserve(c.partitionsOf(req.Topics, all)); err != nil {
-		c.hangUp(err)
-		return nil
-	}
+	defer c.endListing()
+	c.req.Reply(c.metadataFor(req))
+	return nil
+}
+
+func (c *call) metadataFor(req *kmsg.MetadataRequest) kmsg.Response {
 	resp := kmsg.NewPtrMetadataResponse()
 	byID := func(t kmsg.MetadataRequestTopic) bool { return t.TopicID != [16]byte{} }
 	unnamed := func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil || byID(t) }
 	switch {
-	case all:
+	case req.Topics == nil || req.Version == 0 && len(req.Topics) == 0:
 		resp.Topics = c.metadataOfAll()
 	case req.Version >= 12 && slices.ContainsFunc(req.Topics, byID):
 		resp.Topics = c.metadataByID(slices.DeleteFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool { return !byID(t) }))
@@ -52,19 +52,6 @@ func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 	}
 	resp.ClusterID, resp.ControllerID = &c.image.Cluster.ID, c.adminTarget()
 	return resp
-}
-
-// partitionsOf is about how many an answer will list.
-func (c *call) partitionsOf(asked []kmsg.MetadataRequestTopic, all bool) (count int) {
-	if all {
-		return c.image.PartitionCount()
-	}
-	for _, a := range asked {
-		if t := cmp.Or(c.image.TopicByID(a.TopicID), c.image.Topic(orZero(a.Topic))); t != nil {
-			count += len(t.Partitions)
-		}
-	}
-	return min(count, c.image.PartitionCount())
 }
 
 func orZero[T any](p *T) (value T) {
@@ -196,6 +183,7 @@ func (c *call) offlineReplicas(p *metadata.Partition, unreachable []int32) (offl
 
 // metadataOf shares its replica lists with the Image.
 func (c *call) metadataOf(t *metadata.Topic, unreachable []int32) kmsg.MetadataResponseTopic {
+	c.list(len(t.Partitions))
 	partitions := make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
 		out := &partitions[i]

@@ -9,6 +9,9 @@ import (
 )
 
 func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest) kmsg.Response {
+	if c.refuseRepeats(repeatedOffsets(req)) {
+		return nil
+	}
 	resp := req.ResponseKind().(*kmsg.OffsetFetchResponse)
 	if req.Version >= 8 {
 		seen := map[string]bool{}
@@ -44,6 +47,18 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest) kmsg.Response {
 		resp.Topics = append(resp.Topics, topic)
 	}
 	return resp
+}
+
+func repeatedOffsets(req *kmsg.OffsetFetchRequest) (r repeats) {
+	for _, t := range req.Topics {
+		r.addPartitions(askedFor{name: t.Topic}, t.Partitions)
+	}
+	for _, g := range req.Groups {
+		for _, t := range g.Topics {
+			r.addPartitions(askedFor{group: g.Group, name: t.Topic, id: t.TopicID}, t.Partitions)
+		}
+	}
+	return r
 }
 
 func (c *call) fetchGroupOffsets(req *kmsg.OffsetFetchRequest, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"firn/agent"
@@ -71,9 +72,10 @@ Secrets come from a variable, or from the file that the variable with _FILE appe
 	return cmd
 }
 
-// completeConfig adds the logger and the secrets.
+// completeConfig adds the logger and the secrets, and fits the collector to the memory at hand.
 func completeConfig(cmd *cobra.Command, config *agent.Config, logging logFlags) error {
 	var loggerErr, secretErr, passwordErr error
+	_, _ = memlimit.Set() // without a container's limit there is none to set
 	config.Rack = clean(config.Rack)
 	config.Logger, loggerErr = logging.logger(cmd.ErrOrStderr())
 	config.Secrets, secretErr = readFleetSecrets()

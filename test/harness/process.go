@@ -245,10 +245,15 @@ func (p *Process) ThreadCPU(text string) (total time.Duration) {
 }
 
 // ResidentBytes is the memory in use now.
-func (p *Process) ResidentBytes() int64 {
+func (p *Process) ResidentBytes() int64 { return int64(p.status().VmRSS) }
+
+// PeakResidentBytes is the most memory that this start has used.
+func (p *Process) PeakResidentBytes() int64 { return int64(p.status().VmHWM) }
+
+func (p *Process) status() procfs.ProcStatus {
 	proc, err := p.proc()
 	require.NoError(p.t, err)
 	status, err := proc.NewStatus()
 	require.NoError(p.t, err)
-	return int64(status.VmRSS)
+	return status
 }

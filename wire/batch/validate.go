@@ -34,7 +34,11 @@ type RecordError struct {
 	Message string
 }
 
-const maxRecordErrors = 100
+const (
+	maxRecordErrors = 100
+	// maxBatchBytes keeps a batch within one segment, and within one frame to a follower.
+	maxBatchBytes = 128 << 20
+)
 
 func (r *Rejection) Error() string { return r.cause.Error() }
 func (r *Rejection) Unwrap() error { return r.cause }
@@ -119,6 +123,9 @@ func (p *Policy) checkHeader(b Batch) error {
 }
 
 func (p *Policy) checkSize(b Batch) error {
+	if len(b) > maxBatchBytes {
+		return kafkaerr.New(kerr.MessageTooLarge, "the batch takes %d bytes, and no setting allows more than %d", len(b), maxBatchBytes)
+	}
 	if len(b) > p.MaxBytes {
 		return kafkaerr.New(kerr.MessageTooLarge, "the batch takes %d bytes, but the topic's max.message.bytes is %d", len(b), p.MaxBytes)
 	}
