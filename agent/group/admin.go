@@ -94,8 +94,8 @@ func (c *classicGroup) describe(d kmsg.DescribeGroupsResponseGroup) kmsg.Describ
 	d.State, d.ProtocolType = c.state, c.protocolType
 	for _, m := range inOrder(c.members) {
 		member := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instanceID, ClientID: m.clientID, ClientHost: m.host}
-		if c.state == stateStable {
-			d.Protocol, member.ProtocolMetadata, member.MemberAssignment = c.protocol, m.protocols.metadata(c.protocol), m.assignment
+		if member.MemberAssignment = m.assignment; c.state == stateStable {
+			d.Protocol, member.ProtocolMetadata = c.protocol, m.protocols.metadata(c.protocol)
 		}
 		d.Members = append(d.Members, member)
 	}
@@ -120,7 +120,7 @@ func (c *Coordinator) DescribeConsumer(ctx context.Context, id string) (kmsg.Con
 			member := kmsg.ConsumerGroupDescribeResponseGroupMember{
 				MemberID: m.id, InstanceID: m.instanceID, RackID: orNil(m.rack), MemberEpoch: m.epoch, ClientID: m.clientID, ClientHost: m.host,
 				SubscribedTopics: m.topics, SubscribedTopicRegex: new(m.regex), MemberType: 1,
-				Assignment: describeAssignment(cluster, m.assigned), TargetAssignment: describeAssignment(cluster, group.targets[m.id]),
+				Assignment: describeAssignment(cluster, m.held()), TargetAssignment: describeAssignment(cluster, group.targets[m.id]),
 			}
 			if m.isClassic() {
 				member.MemberType = 0

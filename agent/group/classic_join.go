@@ -62,7 +62,7 @@ func checkJoin(request *kmsg.JoinGroupRequest, config *Config) error {
 	if timeout := millis(request.SessionTimeoutMillis); timeout < config.MinSessionTimeout || timeout > config.MaxSessionTimeout {
 		return kerr.InvalidSessionTimeout
 	}
-	if request.ProtocolType == "" || len(request.Protocols) == 0 || len(request.Protocols) > maxProtocols {
+	if len(request.Protocols) > maxProtocols {
 		return kerr.InconsistentGroupProtocol
 	}
 	names := []string{request.MemberID, orEmpty(request.InstanceID), request.ProtocolType}
@@ -76,7 +76,10 @@ func (s *shard) join(op *coordinator.Op, client Client, request *kmsg.JoinGroupR
 	g := s.groups[request.Group]
 	if g != nil && g.consumer != nil && !g.empty() {
 		response, err := g.consumer.joinClassic(op, client, request)
-		reply.Send(op, response, err)
+		if err != nil {
+			response = refusedJoin("", err)
+		}
+		reply.Send(op, response, nil)
 		return nil
 	}
 	if request.MemberID != "" && (g == nil || g.consumer != nil) {
@@ -118,7 +121,7 @@ func (c *classicGroup) join(op *coordinator.Op, client Client, request *kmsg.Joi
 		reply.Send(op, refusedJoin("", kerr.GroupMaxSizeReached), nil)
 		return nil
 	}
-	if c.state != stateEmpty && (request.ProtocolType != c.protocolType || c.support.firstCommon(request.Protocols, len(c.members)) < 0) {
+	if !c.supports(request) {
 		return kerr.InconsistentGroupProtocol
 	}
 	_, invited := c.invited[request.MemberID]
@@ -144,6 +147,14 @@ func (c *classicGroup) join(op *coordinator.Op, client Client, request *kmsg.Joi
 		return c.rejoin(op, request, reply)
 	}
 	return nil
+}
+
+// supports reports whether a joining member has a protocol in common with all the others.
+func (c *classicGroup) supports(request *kmsg.JoinGroupRequest) bool {
+	if c.state == stateEmpty {
+		return request.ProtocolType != "" && len(request.Protocols) > 0
+	}
+	return request.ProtocolType == c.protocolType && c.support.firstCommon(request.Protocols, len(c.members)) >= 0
 }
 
 // hasRoom applies group.max.size. During a rebalance the places go to those who join first.

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -61,6 +62,14 @@ type progress struct {
 	epoch, previousEpoch int32
 	state                memberState
 	assigned, revoking   assignment
+}
+
+// held is all that the member may be reading: what it keeps, and what it has yet to give up.
+func (p progress) held() assignment {
+	held := assignment{}
+	maps.Copy(held, p.assigned)
+	maps.Copy(held, p.revoking)
+	return held
 }
 
 type memberState int8
@@ -238,8 +247,11 @@ func (c *consumerGroup) enrol(op *coordinator.Op, id string, instanceID *string)
 func (c *consumerGroup) update(op *coordinator.Op, m *consumerMember, client Client, next subscription, owned assignment) {
 	cluster, old := c.shard.cluster(), m.subscription
 	resubscribed := !slices.Equal(old.topics, next.topics) || old.regex != next.regex
-	raise := resubscribed || old.assignor != next.assignor
-	if raise || old.rack != next.rack || old.rebalanceTimeoutMs != next.rebalanceTimeoutMs || m.clientID != client.ID ||
+	var formerAssignor string
+	if old.assignor != next.assignor {
+		formerAssignor = c.assignorName(cluster.Config())
+	}
+	if resubscribed || formerAssignor != "" || old.rack != next.rack || old.rebalanceTimeoutMs != next.rebalanceTimeoutMs || m.clientID != client.ID ||
 		m.host != client.Host || old.sessionTimeoutMs != next.sessionTimeoutMs || !old.protocols.equal(next.protocols) {
 		c.index(m, -1)
 		m.subscription, m.clientID, m.host = next, client.ID, client.Host
@@ -247,7 +259,8 @@ func (c *consumerGroup) update(op *coordinator.Op, m *consumerMember, client Cli
 		c.note(c.memberRecord(m))
 		c.forgetRegex(old.regex)
 	}
-	c.refreshTargets(op, cluster, c.matchRegex(op, cluster, m.regex, client) || raise)
+	revoted := formerAssignor != "" && formerAssignor != c.assignorName(cluster.Config())
+	c.refreshTargets(op, cluster, c.matchRegex(op, cluster, m.regex, client) || resubscribed || revoted)
 	c.reconcile(op, cluster, m, owned, resubscribed)
 	c.keepAlive(op, m)
 }
@@ -267,7 +280,7 @@ func (c *consumerGroup) admitCommit(commit *Commit) error {
 	}
 	for _, o := range commit.Offsets {
 		p := partitionID{o.TopicID, o.Partition}
-		if c.owners[p] != m || commit.Generation < max(m.assigned[p], m.revoking[p]) {
+		if !o.tooLarge(c.shard.cluster().Config()) && (c.owners[p] != m || commit.Generation < max(m.assigned[p], m.revoking[p])) {
 			return m.errWrongEpoch()
 		}
 	}

@@ -47,7 +47,7 @@ func checkHeartbeat(request *heartbeatRequest, config *Config) error {
 	}
 	regex := orEmpty(request.SubscribedTopicRegex)
 	err := cmp.Or(checkNames(request.MemberID, orEmpty(request.InstanceID), orEmpty(request.RackID), regex), checkNames(request.SubscribedTopicNames...))
-	if err == nil && regex != "" {
+	if err == nil && regex != "" && request.MemberEpoch >= joiningEpoch {
 		_, err = compileRegex(regex)
 	}
 	return err
@@ -113,14 +113,14 @@ func (c *consumerGroup) heartbeat(op *coordinator.Op, client Client, request *he
 	if err != nil {
 		return nil, err
 	}
-	before := m.assigned
+	before, missedAnswer := m.assigned, request.MemberEpoch != m.epoch
 	c.update(op, m, client, m.amended(request), owned)
 
 	interval := c.shard.cluster().Timing(c.id).HeartbeatInterval
 	response := &heartbeatResponse{Version: request.Version, MemberID: new(m.id), MemberEpoch: m.epoch, HeartbeatIntervalMillis: int32(interval.Milliseconds())}
 	// A client sends every field after an error or a lost answer, and then needs its assignment again.
 	full := request.RebalanceTimeoutMillis != -1 && owned != nil && (request.SubscribedTopicNames != nil || request.SubscribedTopicRegex != nil)
-	if full || request.MemberEpoch != m.epoch || !m.assigned.samePartitions(before) {
+	if full || missedAnswer || !m.assigned.samePartitions(before) {
 		response.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{}
 		for _, t := range m.assigned.byTopic() {
 			response.Assignment.Topics = append(response.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: t.id, Partitions: t.partitions})

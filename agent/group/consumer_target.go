@@ -137,15 +137,22 @@ func (c *consumerGroup) assignorName(config *Config) string {
 	return winner(votes)
 }
 
+// staticFirst orders static members by instance id, which keeps their ranges across restarts, and puts the others after them.
+func staticFirst(a, b *consumerMember) int {
+	if a.instanceID == nil || b.instanceID == nil {
+		return cmp.Compare(orEmpty(b.instanceID), orEmpty(a.instanceID))
+	}
+	return cmp.Compare(*a.instanceID, *b.instanceID)
+}
+
 // assign makes the targets of the group's epoch, unless the last were made within the assignment interval.
 func (c *consumerGroup) assign(op *coordinator.Op, cluster Cluster) {
 	sinceMs := op.Now.UnixMilli() - c.targetMs
 	if len(c.targets) > 0 && sinceMs >= 0 && sinceMs < cluster.Timing(c.id).AssignmentInterval.Milliseconds() {
 		return
 	}
-	// Ordering static members by instance id keeps their ranges across restarts.
 	members := inOrder(c.members)
-	slices.SortStableFunc(members, func(a, b *consumerMember) int { return cmp.Compare(orEmpty(a.instanceID), orEmpty(b.instanceID)) })
+	slices.SortStableFunc(members, staticFirst)
 	previous, readers := make([]assignment, len(members)), map[string][]int{}
 	for i, m := range members {
 		previous[i] = c.targets[m.id]

@@ -269,3 +269,56 @@ func TestMigrationPolicyBindsOnlyGroupsWithMembers(t *testing.T) {
 		w.requireGroup(typeClassic, stateStable, 2)
 	})
 }
+
+func (w *world) described() kmsg.ConsumerGroupDescribeResponseGroup {
+	described, err := w.DescribeConsumer(w.ctx, testGroup)
+	require.NoError(w.t, err)
+	return described
+}
+
+func TestDescriptionShowsPartitionsUntilTheyAreGivenUp(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		first, second := w.consumerClient("1", "a"), w.consumerClient("2", "a")
+		w.settle(first)
+		w.settle(second)
+		require.NoError(t, first.heartbeat())
+		require.Len(t, w.described().Members[0].Assignment.TopicPartitions[0].Partitions, 4)
+		require.NoError(t, first.heartbeat())
+		require.Len(t, w.described().Members[0].Assignment.TopicPartitions[0].Partitions, 2)
+	})
+}
+
+func TestEpochRisesOnlyWhenTheGroupsAssignorChanges(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		member := w.consumerClient("1", "a")
+		w.settle(member)
+		before := w.described()
+		member.assignor = before.AssignorName
+		w.settle(member)
+		require.Equal(t, before.Epoch, member.epoch)
+		member.assignor = "range"
+		w.settle(member)
+		require.Equal(t, before.Epoch+1, member.epoch)
+	})
+}
+
+func TestRangeServesStaticMembersFirst(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		dynamic, static := w.consumerClient("1", "a"), w.consumerClient("2", "a")
+		static.instanceID, static.assignor = new("pod"), "range"
+		w.settle(dynamic, static)
+		require.Equal(t, []int32{0, 1}, static.owned.byTopic()[0].partitions)
+	})
+}
+
+func TestGroupConvertedInMidRebalanceIsAssignedInOneEpoch(t *testing.T) {
+	for _, topics := range [][]string{{"a"}, {}} {
+		inWorld(t, func(t *testing.T, w *world) {
+			leader, _ := w.joinedPair("", "")
+			require.NoError(t, w.consumerClient("new", topics...).heartbeat())
+			require.Equal(t, leader.generation+1, w.described().AssignmentEpoch)
+			leader.follow()
+			require.NotEmpty(t, leader.owned)
+		})
+	}
+}

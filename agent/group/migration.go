@@ -27,14 +27,14 @@ func (s *shard) upgrade(op *coordinator.Op, g *group) (*consumerGroup, error) {
 	}
 	g.classic, g.consumer = newClassicGroup(s, g.id), c
 	c.resume(op)
-	c.topicsHash = c.hashTopics(cluster)
+	// In the middle of a rebalance the hash stays stale, so that the next heartbeat raises the epoch and assigns.
+	if old.state == stateStable {
+		c.topicsHash = c.hashTopics(cluster)
+	}
 	if old.protocolType != "" {
 		c.note(coordinator.Record{Key: groupKey(classicGroupRecord, g.id)})
 	}
 	c.note(c.snapshot()...)
-	if old.state == statePreparing || old.state == stateCompleting {
-		c.advanceEpoch(cluster, true)
-	}
 	return c, nil
 }
 
@@ -114,12 +114,9 @@ func (c *consumerGroup) downgrade(op *coordinator.Op, rebalance bool) {
 	classic.become(op, stateStable)
 	for _, m := range inOrder(c.members) {
 		m.cancelTimers(op)
-		held := assignment{}
-		maps.Copy(held, m.assigned)
-		maps.Copy(held, m.revoking)
 		classic.add(&classicMember{
 			identity: m.identity, sessionTimeoutMs: m.sessionTimeoutMs, rebalanceTimeoutMs: m.rebalanceTimeoutMs,
-			protocols: m.protocols, assignment: m.classicAssignment(cluster, held),
+			protocols: m.protocols, assignment: m.classicAssignment(cluster, m.held()),
 		})
 	}
 	classic.protocol = classic.electProtocol()

@@ -25,6 +25,10 @@ type Offset struct {
 	Metadata    string
 }
 
+func (o Offset) tooLarge(config *Config) bool {
+	return len(o.Metadata) > min(config.MaxOffsetMetadataBytes, maxNameBytes)
+}
+
 // Commit is an OffsetCommit or, with a Transaction, a TxnOffsetCommit. Its topics and partitions exist.
 type Commit struct {
 	Group, MemberID string
@@ -93,20 +97,17 @@ func (c *Coordinator) CommitOffsets(ctx context.Context, commit Commit) []error 
 }
 
 func (s *shard) commit(op *coordinator.Op, commit *Commit) ([]error, error) {
-	if commit.Transaction != nil && commit.Group == "" {
-		return nil, errEmptyGroupID
-	}
+	cluster, nowMs := s.cluster(), op.Now.UnixMilli()
 	if err := s.admitCommit(op, commit); err != nil {
 		if !commit.knowsMemberEpochs() && (errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.StaleMemberEpoch)) {
 			return nil, kerr.IllegalGeneration
 		}
 		return nil, err
 	}
-	cluster, nowMs := s.cluster(), op.Now.UnixMilli()
 	errs := make([]error, len(commit.Offsets))
 	records := make([]coordinator.Record, 0, len(commit.Offsets))
 	for i, o := range commit.Offsets {
-		if len(o.Metadata) > min(cluster.Config().MaxOffsetMetadataBytes, maxNameBytes) {
+		if o.tooLarge(cluster.Config()) {
 			errs[i] = kerr.OffsetMetadataTooLarge
 			continue
 		}
@@ -132,6 +133,7 @@ func (s *shard) admitCommit(op *coordinator.Op, commit *Commit) error {
 	g := s.groups[commit.Group]
 	switch {
 	case commit.Generation < 0 && (g == nil || g.empty()), commit.anonymous():
+		s.ensure(commit.Group)
 		return nil
 	case g == nil:
 		return errNoSuchGroup(commit.Group)
