@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,7 +16,7 @@ import (
 func TestW3AFutureApiVersionsIsAnsweredInVersionZero(t *testing.T) {
 	for _, protocol := range []auth.Protocol{auth.Plaintext, auth.SASLPlaintext} {
 		l := startFront(t, protocol).connect()
-		frame := l.exchange([]byte{0, 18, 0, 99, 0, 0, 0, 7, 0xff, 0xff, 0xde, 0xad})
+		frame := l.Exchange([]byte{0, 18, 0, 99, 0, 0, 0, 7, 0xff, 0xff, 0xde, 0xad})
 		require.Equal(t, []byte{0, 0, 0, 7, 0, 35, 0, 0, 0, 1, 0, 18, 0, 0, 0, 5}, frame)
 
 		resp := askOn[*kmsg.ApiVersionsResponse](l, &kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: "test", ClientSoftwareVersion: "1"})
@@ -35,9 +36,9 @@ func TestAClientThatExpectsAnotherClusterIsSentBack(t *testing.T) {
 
 func TestUnknownAndMalformedRequestsCloseTheConnection(t *testing.T) {
 	f := startFront(t, auth.Plaintext)
-	require.Nil(t, f.connect().try(&kmsg.ShareFetchRequest{Version: 1}))
-	require.Nil(t, f.connect().try(&kmsg.CreateTopicsRequest{Version: 1}))
-	require.Nil(t, f.connect().exchange([]byte{0, 3, 0, 1, 0, 0, 0, 1, 0xff, 0xff, 0x7f, 0xff, 0xff, 0xff}))
+	require.Nil(t, f.connect().Try(&kmsg.ShareFetchRequest{Version: 1}))
+	require.Nil(t, f.connect().Try(&kmsg.CreateTopicsRequest{Version: 1}))
+	require.Nil(t, f.connect().Exchange([]byte{0, 3, 0, 1, 0, 0, 0, 1, 0xff, 0xff, 0x7f, 0xff, 0xff, 0xff}))
 }
 
 func TestMetadataCreatesTopicsOnlyWhenAsked(t *testing.T) {
@@ -121,6 +122,10 @@ func TestConfigsAreAlteredAtEveryLevel(t *testing.T) {
 	require.NoError(t, outcome(admin.AlterTopicConfigsState(ctx, set("segment.ms", "9"), "orders")))
 	require.Equal(t, "7 DYNAMIC_DEFAULT_BROKER_CONFIG", retention())
 
+	require.ErrorIs(t, outcome(admin.AlterBrokerConfigs(ctx, set("log.retention.ms", "soon"))), kerr.InvalidRequest)
+	require.ErrorIs(t, outcome(admin.AlterTopicConfigs(ctx, set("retention.ms", "soon"), "missing")), kerr.InvalidConfig)
+	require.ErrorIs(t, outcome(admin.AlterTopicConfigs(ctx, set("retention.ms", "7"), "missing")), kerr.UnknownTopicOrPartition)
+
 	const throttle = "leader.replication.throttled.rate"
 	require.ErrorIs(t, outcome(admin.AlterBrokerConfigs(ctx, set("log.retention.ms", "8"), 1)), kerr.InvalidRequest)
 	require.NoError(t, outcome(admin.AlterBrokerConfigs(ctx, set(throttle, "100"), 1)))
@@ -128,6 +133,40 @@ func TestConfigsAreAlteredAtEveryLevel(t *testing.T) {
 	require.Equal(t, "absent", described(throttle)(admin.DescribeBrokerConfigs(ctx)))
 	require.NoError(t, outcome(admin.AlterBrokerConfigsState(ctx, nil, 1)))
 	require.Equal(t, map[string]string{"log.retention.ms": "7"}, f.Image().Cluster.Dynamic)
+}
+
+func TestO2OnlyTheKeysThatWereSetBelongToTheTopic(t *testing.T) {
+	admin, ctx := startFront(t, auth.Plaintext).admin(), t.Context()
+	_, err := admin.CreateTopic(ctx, 1, -1, nil, "plain")
+	require.NoError(t, err)
+	_, err = admin.CreateTopic(ctx, 1, -1, map[string]*string{"retention.ms": new("604800000")}, "explicit")
+	require.NoError(t, err)
+	for _, defaults := range [][]kadm.AlterConfig{nil, {{Name: "log.retention.ms", Value: new("5")}}} {
+		_, err = admin.AlterBrokerConfigs(ctx, defaults)
+		require.NoError(t, err)
+		described, err := admin.DescribeTopicConfigs(ctx, "plain", "explicit")
+		require.NoError(t, err)
+		var own []string
+		for _, topic := range described {
+			for _, c := range topic.Configs {
+				if c.Source == kmsg.ConfigSourceDynamicTopicConfig {
+					own = append(own, topic.Name+" "+c.Key+"="+c.MaybeValue())
+				}
+			}
+		}
+		require.Equal(t, []string{"explicit retention.ms=604800000"}, own)
+	}
+}
+
+func TestSettingsLimitConnectionsAndDeletions(t *testing.T) {
+	_, err := startFront(t, auth.Plaintext, "connections.max.idle.ms=1").connect().ReadFrame()
+	require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
+
+	f := startFront(t, auth.Plaintext, "max.connections.per.ip=1", "delete.topic.enable=false")
+	f.addTopic("orders", 1)
+	deleted := askOn[*kmsg.DeleteTopicsResponse](f.connect(), &kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{"orders"}})
+	require.Equal(t, kerr.TopicDeletionDisabled.Code, deleted.Topics[0].ErrorCode)
+	require.Nil(t, f.connect().Try(&kmsg.ApiVersionsRequest{}))
 }
 
 func TestPagesOfPartitionsCoverEachOnce(t *testing.T) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -49,7 +50,7 @@ func (c *call) editConfigs(edits []configEdit, replace, validateOnly bool) (outc
 		for _, config := range edit.Configs {
 			resource.Changes = append(resource.Changes, controller.ConfigChange{Key: config.Name, Op: config.Op, Value: config.Value})
 		}
-		err := c.allowConfigs(kmsg.ACLOperationAlterConfigs, edit.ResourceType, edit.ResourceName)
+		err := cmp.Or(resource.Validate(), c.allowConfigs(kmsg.ACLOperationAlterConfigs, edit.ResourceType, edit.ResourceName))
 		switch {
 		case repeated[nameOf(edit)]:
 			p.settle(kafkaerr.New(kerr.InvalidRequest, "Each resource must appear at most once."))

@@ -21,8 +21,8 @@ type feature struct {
 }
 
 func (s *Server) features() []feature {
-	// Level 30 is 4.3-IV0, by which tools learn that SCRAM and the rest of the admin API exist.
-	features := []feature{{"metadata.version", 30}, {"eligible.leader.replicas.version", 1}}
+	// Level 33 is 4.4-IV2, by which tools learn that SCRAM and the rest of the admin API exist.
+	features := []feature{{"metadata.version", 33}, {"eligible.leader.replicas.version", 1}}
 	if s.routes[kmsg.ConsumerGroupHeartbeat] != nil {
 		features = append(features, feature{"group.version", 1})
 	}

@@ -44,7 +44,7 @@ type quotaFilter struct {
 func newQuotaFilter(req *kmsg.DescribeClientQuotasRequest) (*quotaFilter, error) {
 	f := &quotaFilter{anyName: map[string]bool{}, strict: req.Strict}
 	for _, component := range req.Components {
-		if quotaPart(&f.exact, component.EntityType) == nil {
+		if component.EntityType != "" && quotaPart(&f.exact, component.EntityType) == nil {
 			return nil, kafkaerr.New(kerr.UnsupportedVersion, "Unsupported entity type %q.", component.EntityType)
 		}
 		if uint8(component.MatchType) > uint8(kmsg.QuotasMatchTypeAny) || (component.MatchType == kmsg.QuotasMatchTypeExact) != (component.Match != nil) {
@@ -128,6 +128,9 @@ func (c *call) alterClientQuotas(req *kmsg.AlterClientQuotasRequest) kmsg.Respon
 func quotaChangeOf(entry kmsg.AlterClientQuotasRequestEntry) (controller.QuotaChange, error) {
 	change := controller.QuotaChange{Set: map[string]float64{}}
 	for _, part := range entry.Entity {
+		if part.Name != nil && *part.Name == "" {
+			return change, kafkaerr.New(kerr.InvalidRequest, "The name of the %s is empty; for the default, give no name.", part.Type)
+		}
 		if err := setQuotaPart(&change.Entity, part.Type, part.Name); err != nil {
 			return change, err
 		}

@@ -116,7 +116,12 @@ func agentFacts(agent *metadata.Agent) []settings.Entry {
 		listeners = append(listeners, l.Name+"://"+net.JoinHostPort(l.Host, fmt.Sprint(l.Port)))
 	}
 	fact := func(key string, kind kmsg.ConfigType, value *string) settings.Entry {
-		return settings.Entry{Key: key, Type: kind, Value: value, ReadOnly: true, Source: kmsg.ConfigSourceStaticBrokerConfig}
+		e := settings.Entry{Key: key, Type: kind, Value: value, ReadOnly: true, Source: kmsg.ConfigSourceDefaultConfig}
+		if value != nil {
+			e.Source = kmsg.ConfigSourceStaticBrokerConfig
+			e.Synonyms = []settings.Synonym{{Key: key, Value: *value, Source: e.Source}}
+		}
+		return e
 	}
 	id := new(fmt.Sprint(agent.ID))
 	return []settings.Entry{

@@ -21,10 +21,15 @@ func (c *call) describeQuorum(req *kmsg.DescribeQuorumRequest) kmsg.Response {
 	switch {
 	case !c.allowCluster(kmsg.ACLOperationDescribe):
 		resp.ErrorCode = kerr.ClusterAuthorizationFailed.Code
+		return resp
 	case len(req.Topics) != 1 || req.Topics[0].Topic != quorumTopic || len(req.Topics[0].Partitions) != 1 || req.Topics[0].Partitions[0].Partition != 0:
-		resp.ErrorCode = kerr.UnknownTopicOrPartition.Code
-	}
-	if resp.ErrorCode != 0 {
+		for _, t := range req.Topics {
+			topic := kmsg.DescribeQuorumResponseTopic{Topic: t.Topic}
+			for _, p := range t.Partitions {
+				topic.Partitions = append(topic.Partitions, kmsg.DescribeQuorumResponseTopicPartition{Partition: p.Partition, ErrorCode: kerr.UnknownTopicOrPartition.Code})
+			}
+			resp.Topics = append(resp.Topics, topic)
+		}
 		return resp
 	}
 	leader, revision, voters := c.image.Cluster.Controller, int64(c.image.Revision), c.Fleet.Voters()

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -8,6 +9,7 @@ import (
 
 	"firn/metadata"
 	"firn/metadata/controller"
+	"firn/wire/kafkaerr"
 )
 
 type describedTopic = kmsg.DescribeTopicPartitionsResponseTopic
@@ -34,10 +36,9 @@ func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest)
 		case resp.NextCursor != nil:
 		case room == 0:
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
-		case t == nil && controller.CheckTopicName(name) != nil:
-			fail(name, kerr.InvalidTopicException)
 		case t == nil:
-			fail(name, kerr.UnknownTopicOrPartition)
+			code := kafkaerr.Code(cmp.Or(controller.CheckTopicName(name), error(kerr.UnknownTopicOrPartition)))
+			resp.Topics = append(resp.Topics, describedTopic{Topic: &name, ErrorCode: code, AuthorizedOperations: c.topicOperations(name)})
 		default:
 			first := 0
 			if name == cursor.Topic {

@@ -46,5 +46,17 @@ func (c *call) electLeaders(req *kmsg.ElectLeadersRequest) kmsg.Response {
 		topic := &resp.Topics[len(resp.Topics)-1]
 		topic.Partitions = append(topic.Partitions, out)
 	}
+	if event.All && failure == nil {
+		c.addTopicsWithoutElections(resp)
+	}
 	return resp
+}
+
+func (c *call) addTopicsWithoutElections(resp *kmsg.ElectLeadersResponse) {
+	_, listed := distinctBy(resp.Topics, func(t kmsg.ElectLeadersResponseTopic) string { return t.Topic })
+	for t := range c.image.Topics() {
+		if _, ok := listed[t.Name]; !ok {
+			resp.Topics = append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: t.Name})
+		}
+	}
 }

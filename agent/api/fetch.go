@@ -179,7 +179,7 @@ func (c *call) locate(req *kmsg.FetchRequest, item *fetchItem) (view replica.Vie
 	if err != nil {
 		return view, err
 	}
-	view, err = p.View(item.want.CurrentLeaderEpoch, req.Version >= fetchRackVersion)
+	view, err = p.View(max(item.want.CurrentLeaderEpoch, -1), req.Version >= fetchRackVersion)
 	if errors.Is(err, kerr.NotLeaderForPartition) && p.Unsettled() {
 		c.Replicas.Hasten(p)
 		item.found.waiting, item.found.unread = true, true

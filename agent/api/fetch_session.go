@@ -174,7 +174,7 @@ func (s *fetchSession) begin(req *kmsg.FetchRequest, sessionsAllowed bool) (list
 		s.id = 0
 		return nil, false, kerr.InvalidRequest
 	}
-	if len(s.items) == 0 {
+	if len(s.items) == 0 && !full {
 		s.id = 0
 	}
 	return list, full, nil

@@ -4,10 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/binary"
 	"log/slog"
 	"net"
-	"os"
 	"sync"
 	"testing"
 	"time"
@@ -17,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"firn/agent/agenttest"
 	"firn/agent/api"
 	"firn/agent/auth"
 	"firn/agent/auth/certs"
@@ -24,7 +23,6 @@ import (
 	"firn/metadata/controller"
 	"firn/metadata/settings"
 	"firn/metadata/store"
-	"firn/wire"
 )
 
 const frontPassword = "correct horse battery staple"
@@ -111,60 +109,15 @@ func (f *front) admin(options ...kgo.Opt) *kadm.Client {
 	return client
 }
 
-// line is a connection on which a test chooses every byte.
-type line struct {
-	t *testing.T
-	net.Conn
-	frames *wire.FrameReader
-}
-
-func (f *front) connect() *line {
-	c, err := net.Dial("tcp", f.address)
-	require.NoError(f.t, err)
-	c.SetDeadline(time.Now().Add(time.Minute))
-	f.t.Cleanup(func() { _ = c.Close() })
+func (f *front) connect() *agenttest.Conn {
+	conn := agenttest.Dial(f.t, f.address)
 	if f.trust != nil {
-		return &line{f.t, tls.Client(c, f.trust), nil}
+		conn.Conn = tls.Client(conn.Conn, f.trust)
 	}
-	return &line{f.t, c, nil}
+	return conn
 }
 
-// exchange sends one frame and returns the next, or nil if the server hangs up.
-func (l *line) exchange(payload []byte) []byte {
-	l.t.Helper()
-	if l.frames == nil {
-		l.frames = wire.NewFrameReader(l.Conn, 1<<26)
-	}
-	_, _ = l.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(payload))), payload...))
-	frame, err := l.frames.Next()
-	require.NotErrorIs(l.t, err, os.ErrDeadlineExceeded)
-	if err != nil {
-		return nil
-	}
-	return append([]byte{}, frame...)
-}
-
-// try returns nil if the server hangs up.
-func (l *line) try(req kmsg.Request) kmsg.Response {
-	l.t.Helper()
-	frame := l.exchange(kmsg.NewRequestFormatter().AppendRequest(nil, req, 1)[4:])
-	if frame == nil {
-		return nil
-	}
-	body, resp := frame[4:], req.ResponseKind()
-	if req.IsFlexible() && req.Key() != int16(kmsg.ApiVersions) {
-		body = body[1:]
-	}
-	require.NoError(l.t, resp.ReadFrom(body))
-	return resp
-}
-
-func askOn[R kmsg.Response](l *line, req kmsg.Request) R {
-	l.t.Helper()
-	resp := l.try(req)
-	require.NotNil(l.t, resp, "the server hung up on %s v%d", kmsg.NameForKey(req.Key()), req.GetVersion())
-	return resp.(R)
-}
+func askOn[R kmsg.Response](conn *agenttest.Conn, req kmsg.Request) R { return conn.Do(req).(R) }
 
 func metadataFor(version int16, create bool, names ...string) *kmsg.MetadataRequest {
 	req := &kmsg.MetadataRequest{Version: version, AllowAutoTopicCreation: create}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -62,7 +63,7 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 			}
 			since, special := specialSince[want.Timestamp]
 			switch {
-			case topicErr != nil:
+			case errors.Is(topicErr, kerr.TopicAuthorizationFailed):
 				answer(notFound, topicErr)
 				continue
 			case asked[fetchKey{topicRef{name: t.Topic}, want.Partition}] > 1:
@@ -70,6 +71,9 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 				continue
 			case want.Timestamp < 0 && (!special || req.Version < since):
 				answer(notFound, kerr.UnsupportedVersion)
+				continue
+			case topicErr != nil:
+				answer(notFound, topicErr)
 				continue
 			}
 			p, view, err := c.leaderView(topic, want.Partition, want.CurrentLeaderEpoch)

@@ -16,6 +16,7 @@ import (
 	kscram "github.com/twmb/franz-go/pkg/sasl/scram"
 	"github.com/xdg-go/scram"
 
+	"firn/agent/agenttest"
 	"firn/agent/auth"
 	"firn/metadata"
 	"firn/metadata/controller"
@@ -30,9 +31,9 @@ func newUserEvent(t *testing.T, name string) controller.AlterUsers {
 	}}}}
 }
 
-func (l *line) login(user string) *kmsg.SASLAuthenticateResponse {
-	l.t.Helper()
-	require.Zero(l.t, askOn[*kmsg.SASLHandshakeResponse](l, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"}).ErrorCode)
+func logIn(t *testing.T, l *agenttest.Conn, user string) *kmsg.SASLAuthenticateResponse {
+	t.Helper()
+	require.Zero(t, askOn[*kmsg.SASLHandshakeResponse](l, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"}).ErrorCode)
 	return askOn[*kmsg.SASLAuthenticateResponse](l, &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: []byte("\x00" + user + "\x00" + frontPassword)})
 }
 
@@ -65,16 +66,16 @@ func TestEveryMechanismLogsInOverTLS(t *testing.T) {
 
 func TestA1BareTokensFollowAHandshakeOfVersionZero(t *testing.T) {
 	f := startFront(t, auth.SASLPlaintext)
-	handshake := func(mechanism string) *line {
+	handshake := func(mechanism string) *agenttest.Conn {
 		l := f.connect()
 		require.Zero(t, askOn[*kmsg.SASLHandshakeResponse](l, &kmsg.SASLHandshakeRequest{Mechanism: mechanism}).ErrorCode)
 		return l
 	}
-	require.Nil(t, handshake("PLAIN").exchange([]byte("\x00admin\x00wrong")))
+	require.Nil(t, handshake("PLAIN").Exchange([]byte("\x00admin\x00wrong")))
 
 	l := handshake("PLAIN")
-	require.Equal(t, []byte{}, l.exchange([]byte("\x00admin\x00"+frontPassword)))
-	require.NotNil(t, l.try(metadataFor(1, false)))
+	require.Equal(t, []byte{}, l.Exchange([]byte("\x00admin\x00"+frontPassword)))
+	require.NotNil(t, l.Try(metadataFor(1, false)))
 
 	l = handshake("SCRAM-SHA-512")
 	client, _ := scram.SHA512.NewClient("admin", frontPassword, "")
@@ -82,38 +83,38 @@ func TestA1BareTokensFollowAHandshakeOfVersionZero(t *testing.T) {
 	token, err := conversation.Step("")
 	for range 2 {
 		require.NoError(t, err)
-		token, err = conversation.Step(string(l.exchange([]byte(token))))
+		token, err = conversation.Step(string(l.Exchange([]byte(token))))
 	}
 	require.True(t, conversation.Valid())
-	require.NotNil(t, l.try(metadataFor(1, false)))
+	require.NotNil(t, l.Try(metadataFor(1, false)))
 }
 
 func TestAFailedLoginEndsTheConnection(t *testing.T) {
 	f := startFront(t, auth.SASLPlaintext)
 	l := f.connect()
-	require.Equal(t, kerr.SaslAuthenticationFailed.Code, l.login("nobody").ErrorCode)
-	require.Nil(t, l.try(&kmsg.ApiVersionsRequest{}))
+	require.Equal(t, kerr.SaslAuthenticationFailed.Code, logIn(t, l, "nobody").ErrorCode)
+	require.Nil(t, l.Try(&kmsg.ApiVersionsRequest{}))
 
 	l = f.connect()
 	require.Equal(t, kerr.UnsupportedSaslMechanism.Code, askOn[*kmsg.SASLHandshakeResponse](l, &kmsg.SASLHandshakeRequest{Mechanism: "GSSAPI"}).ErrorCode)
-	require.Nil(t, l.try(&kmsg.ApiVersionsRequest{}))
+	require.Nil(t, l.Try(&kmsg.ApiVersionsRequest{}))
 
-	require.Nil(t, f.connect().try(&kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: strings.Repeat("a", 20_000), ClientSoftwareVersion: "1"}))
+	require.Nil(t, f.connect().Try(&kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: strings.Repeat("a", 20_000), ClientSoftwareVersion: "1"}))
 }
 
 func TestASessionEndsUnlessTheSameUserLogsInAgain(t *testing.T) {
 	f := startFront(t, auth.SASLPlaintext, "connections.max.reauth.ms=1")
 	f.decide(newUserEvent(t, "app"))
 	l := f.connect()
-	require.EqualValues(t, 1, l.login("app").SessionLifetimeMillis)
+	require.EqualValues(t, 1, logIn(t, l, "app").SessionLifetimeMillis)
 	time.Sleep(2 * time.Millisecond)
-	require.Zero(t, l.login("app").ErrorCode)
+	require.Zero(t, logIn(t, l, "app").ErrorCode)
 	time.Sleep(2 * time.Millisecond)
-	require.Nil(t, l.try(metadataFor(1, false)))
+	require.Nil(t, l.Try(metadataFor(1, false)))
 
 	l = f.connect()
-	require.Zero(t, l.login("app").ErrorCode)
-	require.Equal(t, kerr.SaslAuthenticationFailed.Code, l.login("admin").ErrorCode)
+	require.Zero(t, logIn(t, l, "app").ErrorCode)
+	require.Equal(t, kerr.SaslAuthenticationFailed.Code, logIn(t, l, "admin").ErrorCode)
 }
 
 func TestA3RightsAreCheckedBeforeExistenceAndFollowOpenConnections(t *testing.T) {
@@ -121,7 +122,7 @@ func TestA3RightsAreCheckedBeforeExistenceAndFollowOpenConnections(t *testing.T)
 	f.decide(newUserEvent(t, "app"))
 	f.addTopic("orders", 1)
 	l := f.connect()
-	require.Zero(t, l.login("app").ErrorCode)
+	require.Zero(t, logIn(t, l, "app").ErrorCode)
 	requireHidden := func() {
 		for _, topic := range askOn[*kmsg.MetadataResponse](l, metadataFor(12, true, "orders", "missing")).Topics {
 			require.Equal(t, kerr.TopicAuthorizationFailed.Code, topic.ErrorCode)

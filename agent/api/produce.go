@@ -161,7 +161,7 @@ func (c *call) check(req *kmsg.ProduceRequest, w *producedBatch, records []byte)
 
 func policyOf(s *settings.Topic, version int16) batch.Policy {
 	policy := batch.Policy{
-		MaxBytes: s.MaxMessageBytes, RequireKeys: s.Compact, LogAppendTime: s.LogAppendTime,
+		MaxBytes: s.MaxMessageBytes, MaxInflatedRecordBytes: s.MaxDecompressedMessageBytes, RequireKeys: s.Compact, LogAppendTime: s.LogAppendTime,
 		BeforeMaxMs: s.MessageTimestampBeforeMaxMs, AfterMaxMs: s.MessageTimestampAfterMaxMs,
 		AllowZstd: version >= produceZstdVersion,
 	}
@@ -257,7 +257,7 @@ func (p *production) finishOne() bool {
 func (p *production) refuse(w *producedBatch, err error) {
 	r := w.result
 	r.ErrorCode, r.ErrorMessage = storageCode(kafkaerr.Code(err), p.request.Version < 4), kafkaerr.Message(err)
-	r.BaseOffset, r.LogAppendTime = -1, -1
+	r.ErrorCode, r.BaseOffset, r.LogAppendTime = abortableCode(r.ErrorCode, p.request.Version < 11), -1, -1
 	if w.topic == nil {
 		return
 	}

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"firn/agent/agenttest"
@@ -118,6 +120,55 @@ func TestTopicSetsTimestampsAndCompression(t *testing.T) {
 	require.Equal(t, batch.Zstd, stored.Codec())
 	require.Equal(t, result.LogAppendTime, stored.MaxTimestamp())
 	require.Equal(t, []string{"a", "b"}, valuesOf(t, stored))
+}
+
+func TestTopicLimitsTheSizeOfADecompressedRecord(t *testing.T) {
+	t.Parallel()
+	c := newTopic(t, agenttest.Start(t, agenttest.Options{}), 1, "max.decompressed.message.bytes", "100")
+	small, large := &kgo.Record{Value: make([]byte, 90)}, &kgo.Record{Value: make([]byte, 500)}
+	send := func(codec kgo.CompressionCodec, records ...*kgo.Record) error {
+		client := c.fleet.Client(kgo.DefaultProduceTopic(c.name), kgo.ProducerBatchCompression(codec), kgo.DisableIdempotentWrite())
+		return client.ProduceSync(t.Context(), records...).FirstErr()
+	}
+	require.NoError(t, send(kgo.GzipCompression(), small, new(*small), new(*small)))
+	require.NoError(t, send(kgo.NoCompression(), new(*large)))
+	require.ErrorIs(t, send(kgo.GzipCompression(), large), kerr.InvalidRecord)
+}
+
+func TestWriteOutsideItsTransactionIsAbortableForClientsThatKnowTheCode(t *testing.T) {
+	t.Parallel()
+	c := newTopic(t, agenttest.Start(t, agenttest.Options{Settings: []string{"transaction.state.log.num.partitions=1"}}), 1)
+	id, epoch, err := c.fleet.Client(kgo.TransactionalID("job")).ProducerID(t.Context())
+	require.NoError(t, err)
+	req := c.produceRequest(0, batch.Build(batch.Producer{ID: id, Epoch: epoch, Transactional: true}, []batch.Record{{Timestamp: now()}}))
+	req.TransactionID, req.Version = new("job"), 10
+	require.Equal(t, kerr.InvalidTxnState.Code, c.produced(req).ErrorCode)
+	req.Version = 11
+	require.Equal(t, kerr.TransactionAbortable.Code, c.produced(req).ErrorCode)
+}
+
+func TestO3NewTopicIsKnownAtOnceThroughEveryAgent(t *testing.T) {
+	t.Parallel()
+	fleet := agenttest.Start(t, agenttest.Options{Agents: 3})
+	var conns []*agenttest.Conn
+	for _, address := range fleet.Addresses() {
+		conns = append(conns, agenttest.Dial(t, address))
+	}
+	for i := range 6 {
+		c := &topicConn{name: fmt.Sprint("topic-", i)}
+		made := askOn[*kmsg.CreateTopicsResponse](conns[i%3], &kmsg.CreateTopicsRequest{
+			Version: 7, TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: c.name, NumPartitions: 1, ReplicationFactor: -1}},
+		}).Topics[0]
+		require.Zero(t, made.ErrorCode)
+		c.id = made.TopicID
+		for _, c.Conn = range conns {
+			require.Zero(t, askOn[*kmsg.MetadataResponse](c.Conn, metadataFor(12, false, c.name)).Topics[0].ErrorCode)
+			require.Zero(t, askOn[*kmsg.DescribeConfigsResponse](c.Conn, &kmsg.DescribeConfigsRequest{
+				Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: c.name}},
+			}).Resources[0].ErrorCode)
+			require.Contains(t, []int16{0, kerr.NotLeaderForPartition.Code}, c.produced(c.produceRequest(0, recordsOf(now(), "a"))).ErrorCode)
+		}
+	}
 }
 
 func TestFollowerNamesTheLeader(t *testing.T) {

@@ -18,7 +18,10 @@ func (c *call) alterPartitionReassignments(req *kmsg.AlterPartitionAssignmentsRe
 	}
 	p.submit(c, req.TimeoutMillis, controller.Reassign{Partitions: p.accepted, KeepReplicationFactor: !req.AllowReplicationFactorChange})
 
-	resp := &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: req.AllowReplicationFactorChange}
+	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
+	if refusal == nil && len(req.Topics) > 0 {
+		resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
+	}
 	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(refusal)
 	errs := p.errs
 	for _, t := range req.Topics {
@@ -37,6 +40,13 @@ func (c *call) listPartitionReassignments(req *kmsg.ListPartitionReassignmentsRe
 	resp := kmsg.NewPtrListPartitionReassignmentsResponse()
 	if !c.allowCluster(kmsg.ACLOperationDescribe) {
 		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(kerr.ClusterAuthorizationFailed)
+		for _, t := range req.Topics {
+			topic := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic}
+			for _, index := range t.Partitions {
+				topic.Partitions = append(topic.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: index})
+			}
+			resp.Topics = append(resp.Topics, topic)
+		}
 		return resp
 	}
 	add := func(t *metadata.Topic, index int32) {

@@ -22,6 +22,14 @@ func transactionRoutes() []route {
 	}
 }
 
+// abortableCode gives a client that is older than TRANSACTION_ABORTABLE the code that it knows.
+func abortableCode(code int16, old bool) int16 {
+	if old && code == kerr.TransactionAbortable.Code {
+		return kerr.InvalidTxnState.Code
+	}
+	return code
+}
+
 // fencingCode is the code of err for a client that may be older than PRODUCER_FENCED.
 func fencingCode(err error, knowsFenced bool) int16 {
 	if !knowsFenced && errors.Is(err, kerr.ProducerFenced) {

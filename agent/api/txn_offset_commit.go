@@ -51,6 +51,9 @@ func (c *call) txnOffsetCommit(req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
 }
 
 func (c *call) commitInTransaction(req *kmsg.TxnOffsetCommitRequest, offsets []group.Offset) []error {
+	if req.Group == "" {
+		return slices.Repeat([]error{kerr.InvalidGroupID}, len(offsets))
+	}
 	partition := txn.TopicPartition{Topic: metadata.OffsetsTopic, Index: c.Groups.PartitionFor(req.Group)}
 	guard, verify, err := c.Replicas.GuardTransaction(partition.Topic, partition.Index, req.ProducerID, req.ProducerEpoch)
 	if err != nil {
@@ -71,7 +74,7 @@ func (c *call) commitInTransaction(req *kmsg.TxnOffsetCommitRequest, offsets []g
 func txnOffsetCode(err error, version int16) int16 {
 	switch {
 	case !errors.Is(err, kerr.NotEnoughReplicas) && !errors.Is(err, kerr.CoordinatorLoadInProgress):
-		return kafkaerr.Code(err)
+		return abortableCode(kafkaerr.Code(err), version < 4)
 	case version < 2:
 		return kerr.CoordinatorNotAvailable.Code
 	default:

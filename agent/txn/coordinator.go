@@ -141,7 +141,7 @@ func (c *Coordinator) Verify(ctx context.Context, transactionalID string, p Prod
 	errs := repeat(err, len(partitions))
 	for i, partition := range partitions {
 		if err == nil && !s.includes(partition) {
-			errs[i] = kafkaerr.New(kerr.InvalidTxnState, "%s was not added to the transaction, or the transaction has ended", partition)
+			errs[i] = kafkaerr.New(kerr.TransactionAbortable, "%s was not added to the transaction, or the transaction has ended", partition)
 		}
 	}
 	return errs

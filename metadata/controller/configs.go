@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"maps"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,9 +25,11 @@ func (e AlterConfigs) decide(d *decision) {
 	mentions := occurrences(e.Resources, name)
 	before, groupRoom := d.img, maxEntries-size(d.img.GroupConfigs())
 	for _, resource := range e.Resources {
-		switch {
+		switch malformed := resource.Validate(); {
 		case mentions[name(resource)] > 1:
 			d.answer(kafkaerr.New(kerr.InvalidRequest, "Each resource must appear at most once."))
+		case malformed != nil:
+			d.answer(malformed)
 		case resource.Group != nil:
 			d.answer(e.alterGroup(d, resource, &groupRoom))
 		case resource.Cluster:
@@ -47,6 +50,20 @@ func (e AlterConfigs) decide(d *decision) {
 	}
 }
 
+// Validate finds the faults that need no look at the cluster.
+func (r ConfigResource) Validate() error {
+	mentions := occurrences(r.Changes, func(c ConfigChange) string { return c.Key })
+	for _, change := range r.Changes {
+		switch {
+		case mentions[change.Key] > 1:
+			return kafkaerr.New(kerr.InvalidRequest, "The config %q is named more than once.", change.Key)
+		case change.Value == nil && change.Op != kmsg.IncrementalAlterConfigOpDelete:
+			return kafkaerr.New(kerr.InvalidRequest, "The config %q needs a value.", change.Key)
+		}
+	}
+	return nil
+}
+
 func (e AlterConfigs) alterCluster(d *decision, resource ConfigResource) error {
 	configs, err := e.merge(d.img.Cluster.Dynamic, resource.Changes, d.img.Layers().AlterDynamic)
 	if err != nil {
@@ -60,16 +77,20 @@ func (e AlterConfigs) alterCluster(d *decision, resource ConfigResource) error {
 }
 
 func (e AlterConfigs) alterTopic(d *decision, resource ConfigResource) (err error) {
-	old := d.img.Topic(resource.Topic)
-	if old == nil {
-		return unknownTopic(resource.Topic)
-	}
+	// As in Kafka, what is wrong with the configs is told even of a topic that does not exist.
+	old := cmp.Or(d.img.Topic(resource.Topic), &metadata.Topic{Name: resource.Topic})
 	t := *old
 	if t.Configs, err = e.merge(old.Configs, resource.Changes, d.img.Layers().AlterTopic); err != nil {
 		return err
 	}
-	if err := checkTopicConfigs(d.img, &t); err != nil {
+	if t.Name == "" {
+		return kafkaerr.New(kerr.InvalidRequest, "Name a topic; the defaults of all topics are broker settings.")
+	}
+	if err := cmp.Or(CheckTopicName(t.Name), checkTopicConfigs(d.img, &t)); err != nil {
 		return err
+	}
+	if d.img.Topic(t.Name) == nil {
+		return unknownTopic(t.Name)
 	}
 	if !maps.Equal(t.Configs, old.Configs) {
 		d.write(t.Record())
@@ -95,18 +116,8 @@ func (e AlterConfigs) merge(configs map[string]string, changes []ConfigChange, a
 	if !e.Replace {
 		maps.Copy(merged, configs)
 	}
-	mentions := occurrences(changes, func(c ConfigChange) string { return c.Key })
 	for _, change := range changes {
-		value := ""
-		switch {
-		case mentions[change.Key] > 1:
-			return nil, kafkaerr.New(kerr.InvalidRequest, "The config %q is named more than once.", change.Key)
-		case change.Value != nil:
-			value = *change.Value
-		case change.Op != kmsg.IncrementalAlterConfigOpDelete:
-			return nil, kafkaerr.New(kerr.InvalidRequest, "The config %q needs a value.", change.Key)
-		}
-		if err := alter(merged, change.Op, change.Key, value); err != nil {
+		if err := alter(merged, change.Op, change.Key, *cmp.Or(change.Value, new(""))); err != nil {
 			return nil, err
 		}
 	}

@@ -38,7 +38,7 @@ func TestDefaultsAreKafkas(t *testing.T) {
 			kafkas++
 		}
 	}
-	require.Equal(t, 36, kafkas)
+	require.Equal(t, 37, kafkas)
 	for _, c := range []catalog{topicCatalog, brokerCatalog, localCatalog} {
 		for _, d := range c {
 			require.NotZero(t, d.kind, d.key)
@@ -109,6 +109,7 @@ func TestStaticSettingsAreSplitAndExplained(t *testing.T) {
 	for pair, hint := range map[string]string{
 		"log.dirs=/x": "--data-dir", "retention.ms=1": "log.retention.ms", "num.partitions": "KEY=VALUE",
 		"num.partitions=0": "at least 1", "ssl.keystore.password=hunter2": "firn.tls.cert.file",
+		"rsm.config.storage.aws.secret.access.key=hunter2": "--bucket", "delegation.token.secret.key=hunter2": "SCRAM",
 	} {
 		_, err := ParseStatic([]string{pair})
 		require.ErrorContains(t, err, hint)

@@ -22,6 +22,7 @@ type Topic struct {
 	MinCleanableDirtyRatio float64 `key:"min.cleanable.dirty.ratio" from:"log.cleaner.min.cleanable.ratio" default:"0.5" min:"0" max:"1"`
 
 	MaxMessageBytes             int    `key:"max.message.bytes" from:"message.max.bytes" default:"1048588" min:"0"`
+	MaxDecompressedMessageBytes int    `key:"max.decompressed.message.bytes" from:"max.decompressed.message.bytes" default:"2147483639" min:"1" max:"2147483639"`
 	MessageTimestampType        string `key:"message.timestamp.type" from:"log.message.timestamp.type" default:"CreateTime" in:"CreateTime,LogAppendTime"`
 	MessageTimestampBeforeMaxMs int64  `key:"message.timestamp.before.max.ms" from:"log.message.timestamp.before.max.ms" default:"MAX" min:"0"`
 	MessageTimestampAfterMaxMs  int64  `key:"message.timestamp.after.max.ms" from:"log.message.timestamp.after.max.ms" default:"3600000" min:"0"`

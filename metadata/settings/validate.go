@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -90,10 +91,11 @@ func ValidateDynamic(configs map[string]string) error {
 	if len(configs) > maxDynamicKeys {
 		return invalid("At most %d broker settings can be set at run time", maxDynamicKeys)
 	}
-	if err := checkAll(configs, dynamicDefinition); err != nil {
-		return err
+	if err := cmp.Or(checkAll(configs, dynamicDefinition), Layers{Dynamic: configs}.Topic(nil).checkConflicts()); err != nil {
+		// Kafka keeps INVALID_CONFIG for topics and groups.
+		return kafkaerr.New(kerr.InvalidRequest, "%s", *kafkaerr.Message(err))
 	}
-	return Layers{Dynamic: configs}.Topic(nil).checkConflicts()
+	return nil
 }
 
 func dynamicDefinition(key string) (*definition, error) {

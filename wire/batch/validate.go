@@ -19,6 +19,8 @@ type Policy struct {
 	Codec                   Codec
 	// Level is the compression level for a batch that has to be rewritten. 0 is the codec's default.
 	Level int
+	// MaxInflatedRecordBytes, unless 0, bounds each record of a compressed batch.
+	MaxInflatedRecordBytes int
 }
 
 // Rejection is the error for a well-formed batch some of whose records break the Policy.
@@ -60,6 +62,9 @@ func Validate(data []byte, p Policy, nowMs int64) (Batch, error) {
 	defer held.release()
 	maxTimestamp, numbered, err := p.checkRecords(b, body, nowMs)
 	if err != nil {
+		return nil, err
+	}
+	if err := p.checkInflatedRecords(b, body); err != nil {
 		return nil, err
 	}
 	if target := cmp.Or(p.Codec, b.Codec()); target != b.Codec() || !numbered {
@@ -163,6 +168,20 @@ func (p *Policy) checkRecords(b Batch, body []byte, nowMs int64) (maxTimestamp i
 		return 0, false, err
 	}
 	return maxTimestamp, misnumbered == 0, faults.err()
+}
+
+// checkInflatedRecords takes a body that is well formed.
+func (p *Policy) checkInflatedRecords(b Batch, body []byte) error {
+	if p.MaxInflatedRecordBytes == 0 || len(body) <= p.MaxInflatedRecordBytes || b.Codec() == None {
+		return nil
+	}
+	for at := 0; at < len(body); {
+		size, start := varint(body, at, varintBytes)
+		if at = start + int(size); int(size) > p.MaxInflatedRecordBytes {
+			return invalid("a record decompresses to %d bytes, but the topic's max.decompressed.message.bytes is %d", size, p.MaxInflatedRecordBytes)
+		}
+	}
+	return nil
 }
 
 func (p *Policy) timestampRange(nowMs int64) (earliest, latest int64) {
