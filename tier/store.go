@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	maxOpenFiles   = 4096
+	maxOpenFiles   = 65_536
 	closeWorkers   = 32
 	tidyWorkers    = 4
 	uploadWorkers  = 8
