@@ -56,10 +56,6 @@ type producedBatch struct {
 // leaves from the goroutine that learns of the commit.
 func (c *call) produce() {
 	var req kmsg.ProduceRequest
-	if err := checkProduceSize(c.req); err != nil {
-		c.hangUp(err)
-		return
-	}
 	if !c.decode(&req) {
 		return
 	}

@@ -103,7 +103,7 @@ func TestProduceThatNamesTooManyPartitionsIsNotDecoded(t *testing.T) {
 	t.Parallel()
 	c := newTopic(t, agenttest.Start(t, agenttest.Options{}), 1)
 	req := c.produceRequest(0, nil)
-	req.Topics[0].Partitions = make([]kmsg.ProduceRequestTopicPartition, 200_001)
+	req.Topics[0].Partitions = make([]kmsg.ProduceRequestTopicPartition, 250_001)
 	c.Send(req)
 	_, err := c.ReadFrame()
 	require.ErrorIs(t, err, io.EOF)
