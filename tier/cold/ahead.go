@@ -110,6 +110,10 @@ func (p *Partition) block(w waiter, e Entry, x *index, i int) ([]byte, error) {
 	c := p.store.cache
 	c.mu.Lock()
 	it := c.find(cacheKey{e.Name, int64(i)})
+	if it == nil && c.defers(w) {
+		c.mu.Unlock()
+		return nil, ErrPending
+	}
 	if it == nil {
 		it = p.startBlocks(e, x, i, i+1)[0]
 	}

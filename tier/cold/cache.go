@@ -59,9 +59,10 @@ type cache struct {
 	mu    sync.Mutex
 	items map[cacheKey]*item
 	byUse list.List // least recently used first
-	// heldBytes counts loaded items; unreadBytes those loading, or loaded and not yet asked for.
+	// heldBytes counts loaded items; unreadBytes those loading, or loaded and not yet read.
 	heldBytes, unreadBytes int64
 	ageing                 *time.Timer
+	room                   waitingRoom
 }
 
 func newCache(capacityBytes int64, with promauto.Factory) *cache {
@@ -154,10 +155,7 @@ func (c *cache) complete(it *item, value any, err error) {
 	}
 	close(it.done)
 	for _, wake := range it.wakes {
-		select {
-		case wake <- struct{}{}:
-		default:
-		}
+		signal(wake)
 	}
 	it.wakes = nil
 }

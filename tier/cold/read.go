@@ -72,6 +72,8 @@ type gathering struct {
 	next      int64
 	// found is set once a batch below the limit has been seen, whether or not it fitted.
 	found bool
+	// full is set once such a batch did not fit.
+	full bool
 }
 
 // take adds what it can of a block, and returns errStop when the answer is complete.
@@ -83,7 +85,8 @@ func (g *gathering) take(data []byte) error {
 			continue
 		}
 		g.found = g.found || b.BaseOffset() < g.Limit
-		if stop = b.LastOffset() >= g.Limit || g.sizeBytes+len(b) > g.MaxBytes && (g.sizeBytes > 0 || !g.AtLeastOne); stop {
+		g.full = b.LastOffset() < g.Limit && g.sizeBytes+len(b) > g.MaxBytes && (g.sizeBytes > 0 || !g.AtLeastOne)
+		if stop = g.full || b.LastOffset() >= g.Limit; stop {
 			break
 		}
 		to, g.sizeBytes, g.next = to+len(b), g.sizeBytes+len(b), b.LastOffset()+1
@@ -113,6 +116,9 @@ func (p *Partition) gather(w waiter, m *Manifest, r ReadRequest) (Records, error
 			data, err := p.block(w, e, x, i)
 			if err == nil {
 				err = g.take(data)
+			}
+			if g.full {
+				p.store.cache.keepUnread(cacheKey{e.Name, int64(i)})
 			}
 			if err != nil {
 				return err
