@@ -260,7 +260,10 @@ func (c *consumerGroup) update(op *coordinator.Op, m *consumerMember, client Cli
 		c.forgetRegex(old.regex)
 	}
 	revoted := formerAssignor != "" && formerAssignor != c.assignorName(cluster.Config())
-	c.refreshTargets(op, cluster, c.matchRegex(op, cluster, m.regex, client) || resubscribed || revoted)
+	// As in Kafka, a newcomer is given the topics that it names first, and its expression waits for the next heartbeat.
+	namesFirst := len(old.topics) == 0 && old.regex == "" && len(m.topics) > 0
+	rematched := !namesFirst && c.matchRegex(op, cluster, m.regex, client)
+	c.refreshTargets(op, cluster, rematched || resubscribed || revoted)
 	c.reconcile(op, cluster, m, owned, resubscribed)
 	c.keepAlive(op, m)
 }

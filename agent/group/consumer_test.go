@@ -177,6 +177,18 @@ func TestRegexFollowsTopicsThatTheClientMaySee(t *testing.T) {
 	})
 }
 
+func TestNamedTopicsAreAssignedBeforeThoseOfANewRegex(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.setTopic("b1", 1)
+		member := w.consumerClient("1", "a")
+		member.regex = "b1"
+		require.NoError(t, member.heartbeat())
+		require.Len(t, member.owned, 4)
+		w.settle(member)
+		require.Len(t, member.owned, 5)
+	})
+}
+
 func TestAssignmentIntervalPacesTheAssignor(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.change(func(c *fakeCluster) { c.timing.AssignmentInterval = time.Second })
