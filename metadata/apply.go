@@ -60,7 +60,7 @@ func (b *builder) add(record Record) error {
 	case topicKind:
 		return b.addTopic(rest, record.Value)
 	case partitionKind:
-		return b.addPartition(rest, record.Value)
+		return b.addPartition(rest, record)
 	case deletedKind:
 		return b.addDeleted(rest, record)
 	case aclKind:
@@ -131,14 +131,18 @@ func (b *builder) addTopic(idText string, value []byte) error {
 	return errors.Join(idErr, err)
 }
 
-func (b *builder) addPartition(name string, value []byte) error {
+func (b *builder) addPartition(name string, record Record) error {
 	idText, indexText, _ := strings.Cut(name, ".")
 	id, idErr := parseTopicID(idText)
 	index, err := strconv.Atoi(indexText)
 	if err != nil || index < 0 || index >= MaxPartitions {
 		return errors.New("the key holds no partition index")
 	}
-	b.change(id).partitions[index], err = decode[Partition](value)
+	p := record.partition
+	if p == nil {
+		p, err = decode[Partition](record.Value)
+	}
+	b.change(id).partitions[index] = p
 	return errors.Join(idErr, err)
 }
 

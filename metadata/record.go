@@ -13,6 +13,8 @@ import (
 type Record struct {
 	Key   string
 	Value []byte
+	// partition, if set, is Value decoded, which spares the agent that made the record that work.
+	partition *Partition
 }
 
 // recordVersion is the first byte of every value. JSON follows.

@@ -161,7 +161,9 @@ type LogEnd struct {
 
 // Record stores the partition.
 func (p *Partition) Record(topicID [16]byte, index int32) Record {
-	return encode(partitionKey(topicID, index), p)
+	record := encode(partitionKey(topicID, index), p)
+	record.partition = new(*p)
+	return record
 }
 
 // Moving reports whether replicas are being added or removed.

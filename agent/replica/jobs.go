@@ -10,17 +10,23 @@ import (
 )
 
 // jobWorkers bounds how many jobs of each kind run at once.
-var jobWorkers = [jobKinds]int{jobSync: 32, jobRestore: 4, jobUpload: 64, jobPack: 8}
+var jobWorkers = [jobKinds]int{jobSync: 32, jobRestore: 16, jobUpload: 64, jobPack: 8}
 
-// maxUrgentRestores bounds the restores that clients wait for, which pass the queue.
-const maxUrgentRestores = 64
+const (
+	// maxUrgentRestores bounds the restores that clients wait for, which pass the queue.
+	maxUrgentRestores = 64
+	// The others leave the processors to the start of a large cluster, and to its first clients, for this long.
+	restoreDelayPerPartition = 200 * time.Microsecond
+	maxRestoreDelay          = 3 * time.Second
+)
 
 // jobs queues the slow work of partitions. Workers exist only while there is some.
 type jobs struct {
-	mu      sync.Mutex
-	queues  [jobKinds][]*task
-	workers [jobKinds]int
-	urgent  int
+	mu            sync.Mutex
+	queues        [jobKinds][]*task
+	workers       [jobKinds]int
+	urgent        int
+	restoresBegin time.Time
 	// bucketTasks are the restores and uploads, queued or running, so that they can be hastened or called off.
 	bucketTasks map[taskKey]*task
 }
@@ -42,7 +48,10 @@ type task struct {
 	queued time.Time
 }
 
-func (q *jobs) init() { q.bucketTasks = map[taskKey]*task{} }
+func (q *jobs) init(partitions int) {
+	q.bucketTasks = map[taskKey]*task{}
+	q.restoresBegin = time.Now().Add(min(time.Duration(partitions)*restoreDelayPerPartition, maxRestoreDelay))
+}
 
 func (m *Manager) start(p *Partition, j job) {
 	t := &task{taskKey: taskKey{p, j}, leaderEpoch: p.state.LeaderEpoch, fence: p.state.CheckBucket, tail: tier.ParkedTail(p.state.Tail)}
@@ -62,6 +71,12 @@ func (m *Manager) start(p *Partition, j job) {
 }
 
 func (m *Manager) work(j job) {
+	if j == jobRestore {
+		select {
+		case <-time.After(time.Until(m.jobs.restoresBegin)):
+		case <-m.ctx.Done():
+		}
+	}
 	var b Burst
 	for t := m.jobs.next(j); t != nil; t = m.jobs.next(j) {
 		m.run(&b, t)

@@ -80,7 +80,7 @@ func Open(o Options) (*Manager, error) {
 	}
 	m.store = store
 	m.metrics = newMetrics(o.Metrics, m)
-	m.jobs.init()
+	m.jobs.init(o.Member.Image().PartitionCount())
 	m.requests.init(m)
 	m.ticker.init(m)
 	if err := m.recoverLogs(o.Member.Image()); err != nil {

@@ -5,8 +5,13 @@ import (
 	"time"
 )
 
-// tickInterval paces retries, timeouts and the news of a high watermark that no write carries.
-const tickInterval = 25 * time.Millisecond
+const (
+	// tickInterval paces retries, timeouts and the news of a high watermark that no write carries.
+	tickInterval = 25 * time.Millisecond
+	// With thousands of partitions waiting, a pause is this many times the last pass, up to maxTickInterval.
+	tickRestFactor  = 5
+	maxTickInterval = 250 * time.Millisecond
+)
 
 // ticker ticks the partitions that wait for something. With none, it sleeps.
 type ticker struct {
@@ -38,8 +43,9 @@ func signal(wake chan<- struct{}) {
 func (t *ticker) run(done <-chan struct{}) {
 	var active []*Partition
 	var b Burst
-	for {
+	for pause := tickInterval; ; {
 		if len(active) == 0 {
+			pause = tickInterval
 			select {
 			case <-t.wake:
 			case <-done:
@@ -47,7 +53,7 @@ func (t *ticker) run(done <-chan struct{}) {
 			}
 		}
 		select {
-		case <-time.After(tickInterval):
+		case <-time.After(pause):
 		case <-done:
 			return
 		}
@@ -63,6 +69,7 @@ func (t *ticker) run(done <-chan struct{}) {
 		}
 		clear(active[len(busy):])
 		active = busy
+		pause = min(max(tickRestFactor*time.Since(now), tickInterval), maxTickInterval)
 		b.Flush(now)
 	}
 }

@@ -120,7 +120,7 @@ func (s *Store) setPending(w *write) bool {
 // since an earlier attempt may be what it collided with.
 func (s *Store) deliver(ctx context.Context, w *write, data []byte) error {
 	var failure error
-	for sent := false; ; {
+	for sent, began := false, time.Now(); ; {
 		changed := s.Changed()
 		c, done, err := s.progress(w, sent)
 		if done {
@@ -131,7 +131,8 @@ func (s *Store) deliver(ctx context.Context, w *write, data []byte) error {
 		}
 		if c != nil {
 			sent = true
-			if failure = c.put(ctx, w.entry, data); failure == nil {
+			// Every repeat is more work for voters that may be only slow.
+			if failure = c.put(ctx, timeoutAfter(time.Since(began)), w.entry, data); failure == nil {
 				return s.acknowledged(ctx, c.generation, w.entry)
 			}
 			s.catchUp.ring()

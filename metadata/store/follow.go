@@ -114,6 +114,10 @@ func (f *follower) timeout() time.Duration {
 	if !f.lostSince.IsZero() {
 		strain = max(strain, time.Since(f.lostSince))
 	}
+	return timeoutAfter(strain)
+}
+
+func timeoutAfter(strain time.Duration) time.Duration {
 	return min(requestTimeout+strain/4, longTimeout)
 }
 
@@ -191,9 +195,7 @@ func (f *follower) seed(c *session, d descriptor) error {
 	case d.Previous != nil:
 		base, err = f.imageAtFence(d)
 	case d.Snapshot != "":
-		if base, err = readSnapshot(f.ctx, f.bucket, d.Snapshot); err == nil {
-			e.records = base.Resumed()
-		}
+		base, err = f.resumedImage(d)
 	default:
 		e.records = metadata.Founded(d.ClusterID, d.Era)
 	}
@@ -205,11 +207,22 @@ func (f *follower) seed(c *session, d descriptor) error {
 	if err != nil {
 		return err
 	}
-	if err := c.put(f.ctx, e, data); err != nil {
+	if err := c.put(f.ctx, f.timeout(), e, data); err != nil {
 		return err
 	}
 	f.catchUp.ring()
 	return f.apply(c.generation, e)
+}
+
+// resumedImage is the first of a life. As the whole seed it saves every agent from decoding each partition twice.
+func (f *follower) resumedImage(d descriptor) (_ *metadata.Image, err error) {
+	parked := f.resumedFrom
+	if f.resumedFrom = nil; parked == nil || parked.Revision != d.Generation.SeedRevision {
+		if parked, err = readSnapshot(f.ctx, f.bucket, d.Snapshot); err != nil {
+			return nil, err
+		}
+	}
+	return parked.Apply(parked.Resumed(), parked.Revision)
 }
 
 func (f *follower) imageAtFence(d descriptor) (*metadata.Image, error) {

@@ -81,7 +81,7 @@ func (a *testAgent) putUnseenFence(next generation) generation {
 	data, err := fence.encode()
 	require.NoError(a.t, err)
 	eventually(a.t, func() bool {
-		_ = c.put(a.t.Context(), fence, data)
+		_ = c.put(a.t.Context(), requestTimeout, fence, data)
 		last, _ := c.lastSequence(a.t.Context(), time.Second)
 		return current.SeedRevision+last == fence.Revision
 	})

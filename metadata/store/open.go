@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"firn/metadata"
 	"firn/tier/bucket"
 )
 
@@ -54,6 +55,8 @@ type opener struct {
 	metrics  *metrics
 	warnings rate.Sometimes
 	checked  bool // the bucket has passed its check
+
+	resumedFrom *metadata.Image
 }
 
 func (op *opener) open(ctx context.Context) (*Store, error) {
@@ -200,6 +203,7 @@ func (op *opener) resume(ctx context.Context, l local, d descriptor, version buc
 	if _, err := d.write(ctx, op.Bucket, version); err != nil {
 		return d, err
 	}
+	op.resumedFrom = img
 	op.Logger.Info("resuming the parked cluster", "cluster", d.ClusterID, "partitions", img.PartitionCount())
 	return d, nil
 }
@@ -215,6 +219,7 @@ func (op *opener) start(l local, seen mark) *Store {
 	s.metrics.describe(l)
 	s.peers.SetCluster(l.Cluster.tag())
 	s.peers.Handle(gossipService, s.serveGossip)
+	s.resumedFrom, op.resumedFrom = op.resumedFrom, nil
 	checked := op.checked
 	s.workers.Go(func() { s.watchBucket(checked) })
 	s.workers.Go(s.follow)

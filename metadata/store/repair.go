@@ -94,7 +94,7 @@ func (f *follower) seedAlone(g generation, img *metadata.Image) error {
 	if err != nil {
 		return err
 	}
-	return c.put(ctx, e, data)
+	return c.put(ctx, requestTimeout, e, data)
 }
 
 // imageAtMark returns an Image with every decision that this agent has ever seen: its own, or the bucket's.

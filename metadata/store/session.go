@@ -143,7 +143,7 @@ func (c *session) get(ctx context.Context, timeout time.Duration, request server
 }
 
 // put stores an encoded entry only if it directly follows the last one. Repeating it is therefore harmless.
-func (c *session) put(ctx context.Context, e *entry, data []byte) error {
+func (c *session) put(ctx context.Context, timeout time.Duration, e *entry, data []byte) error {
 	msg := nats.NewMsg(keyPrefix + "decision." + strconv.FormatUint(e.Revision, 10))
 	if e.Checkpoint {
 		msg.Subject = checkpointKey
@@ -151,5 +151,5 @@ func (c *session) put(ctx context.Context, e *entry, data []byte) error {
 	}
 	msg.Header.Set(server.JSExpectedLastSeq, strconv.FormatUint(e.Revision-1-c.generation.SeedRevision, 10))
 	msg.Data = data
-	return c.request(ctx, requestTimeout+time.Duration(len(data))*time.Microsecond, msg, new(server.JSPubAckResponse))
+	return c.request(ctx, timeout+time.Duration(len(data))*time.Microsecond, msg, new(server.JSPubAckResponse))
 }

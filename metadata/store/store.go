@@ -59,6 +59,8 @@ type Store struct {
 	storeID string
 
 	restartWait time.Duration
+	// resumedFrom is the snapshot that this agent resumed the cluster from, until the follower has made the seed of it.
+	resumedFrom *metadata.Image
 
 	ctx     context.Context // ends, with the cause, on Close or on a fatal error
 	stop    context.CancelCauseFunc

@@ -41,16 +41,19 @@ var routeReconnectDelay time.Duration
 const (
 	quickElectionLimit = time.Second
 	slowElectionLimit  = 6 * time.Second
+	quickQuorumLimit   = 3 * time.Second
 )
 
 // allowForStrain gives elections longer as an outage goes on. A candidate starts again when its timeout ends, so with
 // a fixed limit no election ever finishes while a slow disk, link or machine makes a vote take longer than that.
+// A leader likewise waits longer for its followers' answers before it steps down.
 //
-// NATS reads the limit without a lock. It is one word, and any of its values is right.
+// NATS reads the limits without a lock. Each is one word, and any of its values is right.
 //
 //go:norace
 func allowForStrain(strain time.Duration) {
 	maxElectionTimeout = min(max(strain-quickElectionLimit, quickElectionLimit), slowElectionLimit)
+	lostQuorumInterval = quickQuorumLimit + strain
 }
 
 // shortenTimings checks each default first, because a variable renamed upstream still links, and reads 0.
@@ -66,7 +69,7 @@ var shortenTimings = sync.OnceValue(func() error {
 		{"maxElectionTimeout", &maxElectionTimeout, 9000 * ms, quickElectionLimit},
 		{"minCampaignTimeout", &minCampaignTimeout, 100 * ms, 50 * ms},
 		{"maxCampaignTimeout", &maxCampaignTimeout, 800 * ms, 250 * ms},
-		{"lostQuorumInterval", &lostQuorumInterval, 10000 * ms, 3000 * ms},
+		{"lostQuorumInterval", &lostQuorumInterval, 10000 * ms, quickQuorumLimit},
 		{"lostQuorumCheck", &lostQuorumCheck, 10000 * ms, 1000 * ms},
 		{"routeConnectDelay", &routeConnectDelay, 1000 * ms, 100 * ms},
 		{"routeReconnectDelay", &routeReconnectDelay, 1000 * ms, 100 * ms},
