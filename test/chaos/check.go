@@ -24,6 +24,10 @@ const (
 	HangingTransaction  Kind = "hanging transaction"
 	OffsetWithoutOutput Kind = "offset without its output"
 	OutputWithoutOffset Kind = "output without its offset"
+	Reappeared          Kind = "removed, aborted or never written, and yet there"
+	KeyLost             Kind = "latest value of a key lost"
+	KeyResurrected      Kind = "deleted key is back"
+	ExpiredEarly        Kind = "expired early"
 	ClientError         Kind = "fatal error in a client"
 )
 
@@ -56,6 +60,7 @@ func Check(h *History) Findings {
 	c.liveReads()
 	c.copies()
 	c.replicas()
+	c.aging()
 	for p, ends := range h.Ends {
 		if ends.Stable != ends.Committed {
 			c.add(HangingTransaction, "%v is stable up to %d of %d", p, ends.Stable, ends.Committed)

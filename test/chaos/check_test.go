@@ -5,18 +5,27 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
 var (
-	input  = Partition{"input", 0}
-	output = Partition{"output", 0}
-	left   = Partition{"ledger", 0}
-	right  = Partition{"ledger", 1}
+	input    = Partition{"input", 0}
+	output   = Partition{"output", 0}
+	left     = Partition{"ledger", 0}
+	right    = Partition{"ledger", 1}
+	table    = Partition{tableTopic, 0}
+	expiring = Partition{expiringTopic, 0}
+	began    = time.Unix(1_800_000_000, 0)
 )
 
 func at(offset int64, writer, sequence uint32) Entry { return Entry{ID{writer, sequence}, offset} }
+
+// aged is written a second after the record before it.
+func aged(p Partition, offset int64, key string, tombstone bool) Aged {
+	return Aged{Write{p, at(offset, 3, uint32(offset))}, key, tombstone, began.UnixMilli() + 1000*offset}
+}
 
 // soundHistory has each legal oddity: unacknowledged writes and transactions in
 // doubt that did and did not land, a consumer behind, a replica that evicted.
@@ -40,6 +49,15 @@ func soundHistory() *History {
 			left:   {at(0, 2, 1), at(4, 2, 4)},
 			right:  {at(0, 2, 2), at(2, 2, 5)},
 		},
+		AgingWrites: []Aged{
+			aged(table, 0, "kept", false), aged(table, 1, "gone", false), aged(table, 2, "gone", true), aged(table, 3, "kept", false),
+			aged(table, 4, "going", false), aged(table, 5, "going", true),
+			aged(expiring, 0, "", false), aged(expiring, 1, "", false), aged(expiring, 2, "", false),
+		},
+		AgingFinal: []Aged{
+			aged(table, 3, "kept", false), aged(table, 4, "going", false), aged(table, 5, "going", true), aged(expiring, 1, "", false), aged(expiring, 2, "", false),
+		},
+		Starts:   []Start{{expiring, 1, began.Add(retention)}},
 		Copies:   []Copy{{input, output, 2}},
 		Ends:     map[Partition]Ends{input: {4, 4}},
 		Replicas: map[Partition][]Replica{input: {{"a", batches()}, {"b", batches()[1:]}}},
@@ -76,6 +94,16 @@ func TestEachCheckFindsItsFaultAndNoOther(t *testing.T) {
 		{"stable offset is stuck", HangingTransaction, func(h *History) { h.Ends[left] = Ends{6, 7} }},
 		{"offset ran ahead", OffsetWithoutOutput, func(h *History) { h.Copies[0].CommittedOffset = 3 }},
 		{"offset fell behind", OutputWithoutOffset, func(h *History) { h.Copies[0].CommittedOffset = 1 }},
+		{"compaction takes the latest value", KeyLost, func(h *History) { h.AgingFinal = h.AgingFinal[1:] }},
+		{"compaction keeps the wrong value", KeyLost, func(h *History) { h.AgingFinal[0] = h.AgingWrites[0] }},
+		{"tombstone goes before its value", KeyResurrected, func(h *History) { h.AgingFinal = slices.Delete(h.AgingFinal, 2, 3) }},
+		{"aborted update shows", Reappeared, func(h *History) { h.AgingFinal = append(h.AgingFinal, aged(table, 9, "kept", false)) }},
+		{"retention leaves a hole", Lost, func(h *History) { h.AgingFinal = h.AgingFinal[:4] }},
+		{"retention is early", ExpiredEarly, func(h *History) { h.Starts[0].Offset++ }},
+		{"retention is early, long after a clock was ahead", ExpiredEarly, func(h *History) {
+			h.Starts[0].Offset++
+			h.ClocksAhead = []Period{{began.Add(-time.Minute), began}}
+		}},
 		{"producer gave up", ClientError, func(h *History) { h.Complaints = []error{errors.New("out of order")} }},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -90,6 +118,32 @@ func TestAnAbortedRecordSeenOnlyDuringTheFaultsIsFound(t *testing.T) {
 	h := soundHistory()
 	h.Live[0][left] = []Entry{at(0, 2, 1), at(2, 2, 3)}
 	require.Contains(t, Check(h), AbortedRead)
+}
+
+func TestAClockThatWasAheadExcusesEarlyRetention(t *testing.T) {
+	h := soundHistory()
+	h.Starts[0].Offset++
+	h.ClocksAhead = []Period{{began, began.Add(2 * time.Second)}}
+	require.Empty(t, Check(h))
+}
+
+func TestOnlyALatestValueMayStayForLong(t *testing.T) {
+	final := soundHistory().AgingFinal
+	require.Zero(t, overdue(final, began.Add(retention)))
+	require.Equal(t, len(final)-1, overdue(final, began.Add(time.Hour)))
+}
+
+func TestGrowthOfAnyResourceIsNotFlat(t *testing.T) {
+	before := usage{}
+	for name := range allowances {
+		before[name] = 100
+	}
+	require.NoError(t, before.growthSince(before))
+	for name := range allowances {
+		after := maps.Clone(before)
+		after[name] = 160
+		require.ErrorContains(t, after.growthSince(before), name)
+	}
 }
 
 func TestAnyChangedByteDamagesAValue(t *testing.T) {

@@ -1,8 +1,10 @@
 package chaos
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -14,31 +16,43 @@ import (
 // fault is done and undone by inject. None goes beyond what a fleet of three
 // promises to survive.
 type fault struct {
-	name    string
-	inject  func(*nemesis)
-	onKafka bool // Kafka survives it too, which shows that the checker cries no wolf
+	name         string
+	inject       func(*nemesis)
+	condition    condition // in place of inject
+	sparesAgents bool      // no agent's process ends
+	onKafka      bool      // Kafka survives it too, which shows that the checker cries no wolf
 	// The next fault usually strikes while the cluster is still mending. One
 	// that takes a disk away waits until every copy is whole, before and after.
 	takesDisk bool
 }
 
+// A condition lasts until it is ended. Its harsh form is a fault by itself, and its mild one accompanies others.
+type condition func(n *nemesis, harsh bool) (end func())
+
+const clockFault = "clock"
+
 var faults = []fault{
 	{name: "kill", inject: func(n *nemesis) { n.kill(n.pick(1)) }, onKafka: true},
 	{name: "kill-two", inject: func(n *nemesis) { n.kill(n.pick(2)) }, onKafka: true},
 	{name: "kill-all", inject: func(n *nemesis) { n.kill(n.cluster.Nodes) }, onKafka: true},
-	{name: "pause", inject: (*nemesis).pause, onKafka: true},
+	{name: "pause", inject: (*nemesis).pause, sparesAgents: true, onKafka: true},
 	{name: "stop", inject: (*nemesis).stop, onKafka: true},
 	{name: "wipe", inject: (*nemesis).wipe, takesDisk: true},
-	{name: "isolate", inject: (*nemesis).isolate},
-	{name: "one-way", inject: (*nemesis).oneWay},
-	{name: "split-pair", inject: (*nemesis).splitPair},
-	{name: "delay", inject: (*nemesis).delay},
+	{name: "isolate", inject: (*nemesis).isolate, sparesAgents: true},
+	{name: "one-way", inject: (*nemesis).oneWay, sparesAgents: true},
+	{name: "split-pair", inject: (*nemesis).splitPair, sparesAgents: true},
+	{name: "delay", condition: (*nemesis).delay, sparesAgents: true},
 	{name: "bucket-down", inject: (*nemesis).bucketDown},
-	{name: "bucket-hangs", inject: (*nemesis).bucketHangs},
+	{name: "bucket-hangs", inject: (*nemesis).bucketHangs, sparesAgents: true},
 	{name: "park", inject: (*nemesis).park, takesDisk: true},
 	{name: "recover", inject: (*nemesis).recoverFleet, takesDisk: true},
 	{name: "replace", inject: (*nemesis).replace, takesDisk: true},
 	{name: "scale", inject: (*nemesis).scale, takesDisk: true},
+	{name: "starve", inject: (*nemesis).starve, sparesAgents: true},
+	{name: "bucket-slow", condition: troubledBucket(bucketTrouble{delay: 100 * time.Millisecond}, bucketTrouble{delay: 4 * time.Second}), sparesAgents: true},
+	{name: "bucket-throttles", condition: troubledBucket(bucketTrouble{throttled: 0.1}, bucketTrouble{throttled: 0.8}), sparesAgents: true},
+	{name: "bucket-drops", condition: troubledBucket(bucketTrouble{unanswered: 0.1}, bucketTrouble{unanswered: 0.8}), sparesAgents: true},
+	{name: clockFault, condition: (*nemesis).jumpClocks, sparesAgents: true},
 }
 
 // FaultNames lists the faults that a run can inject.
@@ -51,12 +65,14 @@ func FaultNames() (names []string) {
 
 // nemesis holds what faults act on.
 type nemesis struct {
-	t       harness.T
-	random  *rand.Rand
-	cluster *harness.Cluster
-	firn    *harness.Firn // nil on Kafka, as is minio
-	minio   *harness.MinIO
-	clients *workload
+	t           harness.T
+	random      *rand.Rand
+	cluster     *harness.Cluster
+	firn        *harness.Firn // nil on Kafka, as are the next two
+	minio       *harness.MinIO
+	bucketProxy *bucketProxy
+	clockBinary string // the build whose clock can be set, if the run needs one
+	clients     *workload
 }
 
 func (n *nemesis) pick(count int) []*harness.Node {
@@ -95,6 +111,23 @@ func (n *nemesis) pause() {
 	node.Resume()
 }
 
+// starve gives every agent only short turns on a processor, as an overloaded machine does.
+func (n *nemesis) starve() {
+	ctx, cancel := context.WithTimeout(n.t.Context(), time.Duration(5+n.random.IntN(15))*time.Second)
+	defer cancel()
+	var starving sync.WaitGroup
+	for _, node := range n.cluster.Nodes {
+		starving.Go(func() {
+			for harness.Sleep(ctx, 30*time.Millisecond) {
+				node.Pause()
+				harness.Sleep(ctx, rand.N(1500*time.Millisecond))
+				node.Resume()
+			}
+		})
+	}
+	starving.Wait()
+}
+
 func (n *nemesis) drain(nodes ...*harness.Node) {
 	signalAll(nodes, syscall.SIGTERM)
 	for _, node := range nodes {
@@ -121,6 +154,10 @@ func (n *nemesis) wipe() {
 // mend ends a network fault: what was held back either arrives late or is lost.
 func (n *nemesis) mend() {
 	n.hold()
+	n.heal()
+}
+
+func (n *nemesis) heal() {
 	if n.random.IntN(2) == 0 {
 		n.firn.ResetLinks()
 	}
@@ -155,13 +192,17 @@ func (n *nemesis) splitPair() {
 	n.mend()
 }
 
-func (n *nemesis) delay() {
+func (n *nemesis) delay(harsh bool) (end func()) {
+	mostMs := 40
+	if harsh {
+		mostMs = 400
+	}
 	for _, from := range n.cluster.Nodes {
 		for _, to := range n.cluster.Nodes {
-			n.firn.Delay(from, to, time.Duration(n.random.IntN(400))*time.Millisecond)
+			n.firn.Delay(from, to, time.Duration(n.random.IntN(mostMs))*time.Millisecond)
 		}
 	}
-	n.mend()
+	return n.heal
 }
 
 // bucketDown also crashes an agent, since failover and restarts need no bucket.
@@ -195,7 +236,7 @@ func (n *nemesis) recoverFleet() {
 	const recoveryLoss = 10 * time.Second
 	n.clients.resting.Store(true)
 	harness.Sleep(n.t.Context(), time.Second)
-	new(History).awaitStableEnds(n.t, n.cluster.Admin())
+	new(History).awaitStableEnds(n.t, n.cluster)
 	for quiet := -1; quiet != n.clients.activity() && n.t.Context().Err() == nil; harness.Sleep(n.t.Context(), recoveryLoss) {
 		quiet = n.clients.activity()
 	}
@@ -225,11 +266,11 @@ func (n *nemesis) replace() {
 	node := n.retire()
 	node.Kill()
 	node.Wipe()
-	n.firn.AddAgent().Start()
+	n.giveClock(n.firn.AddAgent()).Start()
 }
 
 func (n *nemesis) scale() {
-	n.firn.AddAgent().Start()
+	n.giveClock(n.firn.AddAgent()).Start()
 	n.hold()
 	node := n.retire()
 	n.drain(node)

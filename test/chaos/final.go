@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -18,10 +20,11 @@ import (
 	"firn/test/harness"
 )
 
-// readFinalState completes the history from a cluster that nobody writes to, and kills it.
+// readFinalState completes the history from a cluster that nobody writes to.
 func (h *History) readFinalState(t harness.T, c *harness.Cluster) {
-	admin := c.Admin()
-	h.awaitStableEnds(t, admin)
+	admin := newAdmin(t, c)
+	defer admin.Close()
+	h.awaitStableEnds(t, c)
 	h.readLogs(t, c)
 	harness.Eventually(t, "the copiers' offsets are read", func(ctx context.Context) error {
 		offsets, err := admin.FetchOffsets(kadm.RequireStable(ctx), copierGroup)
@@ -34,9 +37,6 @@ func (h *History) readFinalState(t harness.T, c *harness.Cluster) {
 	})
 
 	metadata := c.WaitInSync(allTopics...)
-	for _, node := range c.Nodes {
-		node.Kill()
-	}
 	h.Replicas = map[Partition][]Replica{}
 	stored := 0
 	metadata.Topics.EachPartition(func(detail kadm.PartitionDetail) {
@@ -44,7 +44,7 @@ func (h *History) readFinalState(t harness.T, c *harness.Cluster) {
 		for _, id := range detail.ISR {
 			node := c.NodeOf(metadata, id)
 			require.NotNil(t, node, "%v has the absent agent %d in its ISR", p, id)
-			batches := readBatches(t, filepath.Join(node.LogDir, p.String()))
+			batches := readBatches(t, filepath.Join(node.LogDir, p.String()), h.Ends[p].Committed)
 			// A replica that took over from the bucket may rightly hold nothing.
 			h.Replicas[p] = append(h.Replicas[p], Replica{node.Name, batches})
 			stored += len(batches)
@@ -53,8 +53,31 @@ func (h *History) readFinalState(t harness.T, c *harness.Cluster) {
 	require.Positive(t, stored, "found no segment files to compare")
 }
 
+// newAdmin is for the caller to close, since a long run makes many.
+func newAdmin(t harness.T, c *harness.Cluster) *kadm.Client {
+	client, err := c.NewClient()
+	require.NoError(t, err)
+	return kadm.NewClient(client)
+}
+
+// deleteRecords gives up the logs of a round that has been checked.
+func (h *History) deleteRecords(t harness.T, c *harness.Cluster) {
+	admin := newAdmin(t, c)
+	defer admin.Close()
+	var ends kadm.Offsets
+	for p, end := range h.Ends {
+		ends.AddOffset(p.Topic, p.Index, end.Committed, -1)
+	}
+	harness.Eventually(t, "the round's records are deleted", func(ctx context.Context) error {
+		deleted, err := admin.DeleteRecords(ctx, ends)
+		return errors.Join(err, deleted.Error())
+	})
+}
+
 // awaitStableEnds gives abandoned transactions ample time to be aborted.
-func (h *History) awaitStableEnds(t harness.T, admin *kadm.Client) {
+func (h *History) awaitStableEnds(t harness.T, c *harness.Cluster) {
+	admin := newAdmin(t, c)
+	defer admin.Close()
 	deadline := time.Now().Add(6 * transactionTimeout)
 	harness.Eventually(t, "end offsets are read", func(ctx context.Context) error {
 		stable, stableErr := admin.ListCommittedOffsets(ctx, allTopics...)
@@ -77,10 +100,12 @@ func (h *History) awaitStableEnds(t harness.T, admin *kadm.Client) {
 
 func (h *History) readLogs(t harness.T, c *harness.Cluster) {
 	// Markers show how far a partition has been read.
-	client := c.Client(fromTheStart(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(200*time.Millisecond))...)
+	client, err := c.NewClient(h.fromTheStart(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(200*time.Millisecond))...)
+	require.NoError(t, err)
+	defer client.Close()
 	h.Final = Logs{}
 	unread := maps.Clone(h.Ends)
-	maps.DeleteFunc(unread, func(_ Partition, e Ends) bool { return e.Stable == 0 })
+	maps.DeleteFunc(unread, func(p Partition, e Ends) bool { return e.Stable <= h.Earlier[p].Committed })
 	for len(unread) > 0 {
 		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 		fetches := client.PollFetches(ctx)
@@ -97,21 +122,37 @@ func (h *History) readLogs(t harness.T, c *harness.Cluster) {
 	}
 }
 
-// readBatches lists the batches in the segment files of a partition's folder.
-func readBatches(t harness.T, dir string) (batches []StoredBatch) {
+// readBatches lists the batches below end in the segment files of a running node's partition.
+func readBatches(t harness.T, dir string, end int64) (batches []StoredBatch) {
 	const lengthEnd = 12 // a batch's length counts from here
 	segments, err := filepath.Glob(filepath.Join(dir, "*.log"))
 	require.NoError(t, err)
-	for _, path := range segments {
+	for i, path := range segments {
 		data, err := os.ReadFile(path)
+		if errors.Is(err, os.ErrNotExist) {
+			batches = nil // evicted meanwhile
+			continue
+		}
 		require.NoError(t, err)
-		for len(data) > 0 {
+		// A truncation leaves dead bytes in a file, past where the next one begins.
+		next, limit := baseOffset(t, path), end
+		if i+1 < len(segments) {
+			limit = min(end, baseOffset(t, segments[i+1]))
+		}
+		for len(data) > 0 && next < limit {
 			var b kmsg.RecordBatch
 			require.NoError(t, b.ReadFrom(data), path)
 			size := lengthEnd + int(b.Length)
-			batches = append(batches, StoredBatch{b.FirstOffset, b.FirstOffset + int64(b.LastOffsetDelta) + 1, crc32.ChecksumIEEE(data[:size])})
+			next = b.FirstOffset + int64(b.LastOffsetDelta) + 1
+			batches = append(batches, StoredBatch{b.FirstOffset, next, crc32.ChecksumIEEE(data[:size])})
 			data = data[size:]
 		}
 	}
 	return batches
+}
+
+func baseOffset(t harness.T, segment string) int64 {
+	offset, err := strconv.ParseInt(strings.TrimSuffix(filepath.Base(segment), ".log"), 10, 64)
+	require.NoError(t, err)
+	return offset
 }

@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"time"
 )
 
 // Partition names a topic's partition.
@@ -104,16 +106,47 @@ type Copy struct {
 // Ends is a partition's last stable offset and high watermark at the end.
 type Ends struct{ Stable, Committed int64 }
 
-// History is all that Check needs.
+// Aged is a record of the compacted topic, or of the one under retention.
+type Aged struct {
+	Write
+	Key         string
+	Tombstone   bool
+	TimestampMs int64
+}
+
+// Start is a log start that a client saw.
+type Start struct {
+	Partition Partition
+	Offset    int64
+	SeenAt    time.Time
+}
+
+// Period is a stretch of real time.
+type Period struct{ From, To time.Time }
+
+// History is all that Check needs of one round.
 type History struct {
+	// Earlier is where the logs ended in the round before. What lies below is deleted.
+	Earlier map[Partition]Ends
+
 	Writes       []Write // outside transactions
 	Transactions []Transaction
 	Live         []Logs // by consumers that ran during the faults
 	Complaints   []error
 
+	AgingWrites []Aged // acknowledged, or left from the round before
+	Starts      []Start
+	ClocksAhead []Period
+
 	// Once the faults and the writers have stopped:
-	Final    Logs
-	Copies   []Copy
-	Ends     map[Partition]Ends
-	Replicas map[Partition][]Replica
+	Final      Logs
+	Copies     []Copy
+	Ends       map[Partition]Ends
+	Replicas   map[Partition][]Replica
+	AgingFinal []Aged
+}
+
+// next is the history with which the following round begins.
+func (h *History) next() History {
+	return History{Earlier: h.Ends, AgingWrites: slices.Clone(h.AgingFinal), ClocksAhead: h.ClocksAhead[max(0, len(h.ClocksAhead)-1):]}
 }

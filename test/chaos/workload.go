@@ -23,13 +23,20 @@ const (
 
 	partitionsPerTopic = 3
 	transactionTimeout = 10 * time.Second
+	maxBufferedRecords = 2000
+
+	// Each round has writers of its own.
+	writersPerRound = 100
+	lastWriter      = writersPerRound - 1
 )
 
+// allTopics are those that keep every record of a round.
 var allTopics = []string{hotTopic, tieredTopic, ledgerTopic, copiesTopic}
 
 // workload is the clients, and the history that they make.
 type workload struct {
 	options []kgo.Opt
+	rate    int
 	// Clients finish what they are doing once running ends, and give up when ctx does.
 	ctx, running context.Context
 	clients      sync.WaitGroup
@@ -40,20 +47,22 @@ type workload struct {
 	successes map[string]int // by activity
 }
 
-func (w *workload) start(seed uint64) {
-	w.successes = map[string]int{"transactions": 0, "copying": 0}
+func (w *workload) start(seed uint64, round int) {
+	w.successes = map[string]int{"transactions": 0, "copying": 0, "writes to " + tableTopic: 0, "writes to " + expiringTopic: 0}
 	for _, topic := range []string{hotTopic, tieredTopic} {
 		for i := range int32(partitionsPerTopic) {
 			w.successes[writesTo(Partition{topic, i})] = 0
 		}
 	}
 	for i, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
-		w.clients.Go(func() { w.produce(newWriter(seed, 10+i), codec) })
-		w.clients.Go(func() { w.transact(newWriter(seed, 20+i)) })
+		w.clients.Go(func() { w.produce(newWriter(seed, round, 10+i), codec) })
+		w.clients.Go(func() { w.transact(newWriter(seed, round, 20+i)) })
 	}
 	for i := range 2 {
 		w.clients.Go(func() { w.copy(i) })
 	}
+	w.clients.Go(func() { w.age(newWriter(seed, round, 30)) })
+	w.clients.Go(w.watchRetention)
 	// One stays at the tail; the other lags, and so reads from the bucket.
 	w.clients.Go(func() { w.consume(0) })
 	w.clients.Go(func() { w.consume(7 * time.Second) })
@@ -73,9 +82,9 @@ func (w *workload) complain(err error) {
 	w.note(func(h *History) { h.Complaints = append(h.Complaints, err) })
 }
 
-// pause comes before each write, and reports whether to make it.
+// pause comes before each write, and reports whether to make it. It lasts d at the default rate.
 func (w *workload) pause(d time.Duration) bool {
-	for harness.Sleep(w.running, d) {
+	for harness.Sleep(w.running, d*DefaultRate/time.Duration(w.rate)) {
 		if !w.resting.Load() {
 			return true
 		}
@@ -85,7 +94,9 @@ func (w *workload) pause(d time.Duration) bool {
 
 // activity rises whenever a write or a transaction ends.
 func (w *workload) activity() (count int) {
-	w.note(func(h *History) { count = len(h.Writes) + len(h.Transactions) + w.successes["copying"] })
+	w.note(func(h *History) {
+		count = len(h.Writes) + len(h.AgingWrites) + len(h.Transactions) + w.successes["copying"]
+	})
 	return count
 }
 
@@ -113,7 +124,8 @@ type writer struct {
 	last ID
 }
 
-func newWriter(seed uint64, number int) *writer {
+func newWriter(seed uint64, round, number int) *writer {
+	number += round * writersPerRound
 	return &writer{rand.New(rand.NewPCG(seed, uint64(number))), ID{Writer: uint32(number)}}
 }
 
@@ -135,10 +147,14 @@ func (w *workload) produce(wr *writer, codec kgo.CompressionCodec) {
 	client := w.client(kgo.ProducerBatchCompression(codec), kgo.StopProducerOnDataLossDetected(), kgo.ProducerBatchMaxBytes(16<<10))
 	defer client.Close()
 	for w.pause(20 * time.Millisecond) {
-		for range min(wr.Int64N(16), 2000-client.BufferedProduceRecords()) {
+		for range min(wr.Int64N(16), maxBufferedRecords-client.BufferedProduceRecords()) {
 			client.Produce(w.ctx, wr.next(hotTopic, tieredTopic), w.produced)
 		}
 	}
+	w.flush(client)
+}
+
+func (w *workload) flush(client *kgo.Client) {
 	if err := client.Flush(w.ctx); err != nil {
 		w.complain(fmt.Errorf("writes were never answered: %w", err))
 	}
@@ -159,7 +175,7 @@ func (w *workload) produced(r *kgo.Record, err error) {
 // transactional id, and leaves what is open to time out.
 func (w *workload) transact(wr *writer) {
 	for name := 0; harness.Sleep(w.running, 100*time.Millisecond); {
-		client := w.client(kgo.TransactionalID(fmt.Sprintf("writer-%d-%d", wr.last.Writer, name)))
+		client := w.client(kgo.TransactionalID(fmt.Sprintf("writer-%d-%d", wr.last.Writer%writersPerRound, name)))
 		for w.pause(30*time.Millisecond) && w.transaction(client, wr) {
 		}
 		client.Close()
@@ -178,16 +194,21 @@ func (w *workload) transaction(client *kgo.Client, wr *writer) bool {
 	for i := range records {
 		records[i] = wr.next(ledgerTopic)
 	}
-	txn := Transaction{Outcome: Aborted}
+	const abortPercent = 25
+	txn, dice := Transaction{Outcome: Aborted}, wr.IntN(100)
+	if dice < abortPercent {
+		// Compaction must not take this for the latest value of its key.
+		records = append(records, wr.keyed())
+	}
 	defer w.note(func(h *History) { h.Transactions = append(h.Transactions, txn) })
 	results := client.ProduceSync(w.ctx, records...)
 	for _, result := range results {
 		txn.Writes = append(txn.Writes, writeOf(result.Record, result.Err))
 	}
-	switch dice := wr.IntN(100); {
+	switch {
 	case results.FirstErr() != nil || dice == 0:
 		return false
-	case dice < 25:
+	case dice < abortPercent:
 		return client.EndTransaction(w.ctx, kgo.TryAbort) == nil
 	}
 	if client.EndTransaction(w.ctx, kgo.TryCommit) != nil {
@@ -204,7 +225,7 @@ func (w *workload) copy(member int) {
 	name := fmt.Sprint("copier-", member)
 	for harness.Sleep(w.running, 100*time.Millisecond) {
 		session, err := kgo.NewGroupTransactSession(w.clientOptions(
-			kgo.TransactionalID(name), kgo.ConsumerGroup(copierGroup), kgo.ConsumeTopics(hotTopic),
+			kgo.TransactionalID(name), kgo.ConsumerGroup(copierGroup), kgo.ConsumeTopics(hotTopic), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 			kgo.SessionTimeout(6*time.Second), kgo.RebalanceTimeout(6*time.Second), kgo.HeartbeatInterval(500*time.Millisecond))...)
 		if err != nil {
 			panic(err) // only invalid options cause this
@@ -234,9 +255,16 @@ func (w *workload) copyOnce(session *kgo.GroupTransactSession) bool {
 	return err == nil
 }
 
-// fromTheStart reads every topic, and fails rather than reset its position.
-func fromTheStart(more ...kgo.Opt) []kgo.Opt {
-	return append(more, kgo.ConsumeTopics(allTopics...), kgo.ConsumeStartOffset(kgo.NewOffset().At(0)), kgo.ConsumeResetOffset(kgo.NoResetOffset()))
+// fromTheStart reads the round's part of every log, and fails rather than reset its position.
+func (h *History) fromTheStart(more ...kgo.Opt) []kgo.Opt {
+	starts := map[string]map[int32]kgo.Offset{}
+	for _, topic := range allTopics {
+		starts[topic] = map[int32]kgo.Offset{}
+		for index := range int32(partitionsPerTopic) {
+			starts[topic][index] = kgo.NewOffset().At(h.Earlier[Partition{topic, index}].Committed)
+		}
+	}
+	return append(more, kgo.ConsumePartitions(starts), kgo.ConsumeResetOffset(kgo.NoResetOffset()))
 }
 
 func (logs Logs) add(r *kgo.Record) {
@@ -245,7 +273,7 @@ func (logs Logs) add(r *kgo.Record) {
 }
 
 func (w *workload) consume(pause time.Duration) {
-	client := w.client(fromTheStart()...)
+	client := w.client(w.history.fromTheStart()...)
 	defer client.Close()
 	logs := Logs{}
 	defer w.note(func(h *History) { h.Live = append(h.Live, logs) })

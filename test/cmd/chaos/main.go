@@ -16,6 +16,8 @@ func main() {
 	var o chaos.Options
 	flag.Uint64Var(&o.Seed, "seed", 0, "repeat the faults of an earlier run (default: random)")
 	flag.DurationVar(&o.Duration, "duration", 5*time.Minute, "how long to inject faults; 0 injects each once")
+	flag.IntVar(&o.Rate, "rate", chaos.DefaultRate, "about how many records a second the plain producers write; the other writers keep in proportion")
+	flag.BoolVar(&o.Plaintext, "plaintext", false, "run without TLS and SASL")
 	flag.BoolVar(&o.Kafka, "kafka", false, "run Apache Kafka in place of Firn, under the faults that it survives")
 	faults := flag.String("faults", "", "some of "+strings.Join(chaos.FaultNames(), ",")+" (default: all)")
 	flag.Parse()
