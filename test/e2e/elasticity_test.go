@@ -158,29 +158,32 @@ func TestAnAbsentAgentsCopiesAndVoteMoveToANewOne(t *testing.T) {
 	requireExactly(t, f, franz.finish())
 }
 
+// parkAndResume stops every agent, starts three new ones, and returns the first record that they serve of a partition.
+func parkAndResume(t *testing.T, f *harness.Firn, partitions int, from int32) string {
+	retire(t, f, f.Nodes...)
+	began := time.Now()
+	for range 3 {
+		f.AddAgent().Launch()
+	}
+	client := f.Client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{elasticTopic: {from: kgo.NewOffset().AtStart()}}),
+		kgo.FetchMaxWait(100*time.Millisecond), kgo.RetryTimeout(harness.Patience), kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))
+	defer client.Close()
+	f.Nodes[0].WaitReady()
+	first := poll(t, client, 1)[0]
+	t.Logf("with %d partitions, an old record was served %v after the start", partitions, time.Since(began))
+	f.Start()
+	return string(first.Value)
+}
+
 func TestTenThousandPartitionsParkAndResume(t *testing.T) {
 	f := startOnMinIO(t, 3)
-	written := numbered("old", 10)
 	f.CreateTopic(elasticTopic, 10)
-	write(t, f.Cluster, elasticTopic, written)
-	resume := func(partitions int) {
-		retire(t, f, f.Nodes...)
-		began := time.Now()
-		for range 3 {
-			f.AddAgent().Launch()
-		}
-		client := f.Client(kgo.ConsumeTopics(elasticTopic), kgo.FetchMaxWait(100*time.Millisecond), kgo.RetryTimeout(harness.Patience),
-			kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))
-		defer client.Close()
-		f.Nodes[0].WaitReady()
-		require.Contains(t, written, string(poll(t, client, 1)[0].Value))
-		t.Logf("with %d partitions, an old record was served %v after the start", partitions, time.Since(began))
-		f.Start()
-		require.ElementsMatch(t, written, read(t, f.Cluster, elasticTopic, len(written)))
-	}
-	resume(10)
+	acknowledged := acknowledgements{}
+	writeToEveryPartition(t, f.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())), 10, 1, acknowledged)
+	require.Equal(t, "9-1", parkAndResume(t, f, 10, 9))
 	f.CreateTopic("wide", 9_990)
-	resume(10_000)
+	require.Equal(t, "9-1", parkAndResume(t, f, 10_000, 9))
+	requireExactly(t, f, acknowledged)
 }
 
 func writeToEveryPartition(t *testing.T, client *kgo.Client, partitions, round int, acknowledged acknowledgements) {
@@ -204,11 +207,13 @@ func putsOf(f *harness.Firn) (puts []float64) {
 func TestManySlowPartitionsCostFewPutsAndParkWhole(t *testing.T) {
 	const packInterval = 5 * time.Second
 	partitions := *slowPartitions
-	f := startOnMinIO(t, 3, "--drain-timeout", "100s")
+	f := startOnMinIO(t, 3)
 	f.CreateTopic(elasticTopic, partitions)
 	client, acknowledged, round := f.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())), acknowledgements{}, 0
 	writeRound := func() { round++; writeToEveryPartition(t, client, partitions, round, acknowledged) }
+	began := time.Now()
 	writeRound()
+	t.Logf("the first write to every partition took %v", time.Since(began))
 	harness.Eventually(t, "an idle fleet makes no PUT", func(context.Context) error {
 		before := putsOf(f)
 		if harness.Sleep(t.Context(), packInterval+time.Second); !slices.Equal(before, putsOf(f)) {
@@ -229,7 +234,9 @@ func TestManySlowPartitionsCostFewPutsAndParkWhole(t *testing.T) {
 	}
 
 	writeRound()
-	retire(t, f, f.Nodes...)
-	addAgents(f, 3)
+	client.Close()
+	require.Equal(t, fmt.Sprint(partitions-1, "-1"), parkAndResume(t, f, partitions, int32(partitions-1)))
+	began = time.Now()
 	requireExactly(t, f, acknowledged)
+	t.Logf("every partition was read %v later", time.Since(began))
 }

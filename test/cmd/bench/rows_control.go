@@ -171,25 +171,3 @@ func (t *trial) reportOnce(began time.Time, cpuBefore time.Duration, operations 
 	t.report(timeTaken, milliseconds(time.Since(began)))
 	t.report(cpuPerOperation, (t.CPU()-cpuBefore).Seconds()*1e6/float64(operations))
 }
-
-// replace starts its clock once the others have noticed the loss.
-func replace(t *trial) {
-	topic, _ := t.fill()
-	victim, admin := t.Nodes[len(t.Nodes)-1], t.Admin()
-	victim.Kill()
-	victim.Wipe()
-	harness.Eventually(t, "the broker has left every ISR", func(ctx context.Context) error {
-		topics, err := admin.ListTopics(ctx, topic)
-		topics.EachPartition(func(p kadm.PartitionDetail) {
-			if len(p.ISR) == len(t.Nodes) {
-				err = fmt.Errorf("the ISR of partition %d is %v", p.Partition, p.ISR)
-			}
-		})
-		return err
-	})
-	admin.Close()
-	began := time.Now()
-	victim.Start()
-	t.WaitInSync(topic)
-	t.report(timeTaken, milliseconds(time.Since(began)))
-}
