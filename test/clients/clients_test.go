@@ -1,4 +1,4 @@
-// Package clients_test runs clients, tools and suites that others wrote. Its
+// Package clients_test runs the Java and Python clients. Its
 // tests that call harness.StartCluster also pass on Kafka, under FIRN_TEST_TARGET=kafka.
 package clients_test
 
@@ -42,5 +42,5 @@ func consume(t *testing.T, c *harness.Cluster, group string, count int) (values 
 
 func TestPythonClients(t *testing.T) {
 	c := harness.StartCluster(t, 1, quickGroups...)
-	passes(t, harness.Python(t, "testdata/clients.py", c.Bootstrap()), 4)
+	passes(t, harness.Python(t, "testdata/clients.py", c.Bootstrap()), 13)
 }

@@ -17,6 +17,7 @@ func TestJavaClients(t *testing.T) {
 	}{
 		{"kafka", "classic", []string{"Range", "RoundRobin", "Sticky", "CooperativeSticky"}, 0},
 		{"kafka", "consumer", []string{"uniform", "range"}, 2},
+		{"kafka-3", "classic", []string{"Range", "RoundRobin", "Sticky", "CooperativeSticky"}, 0},
 		{"kafka-old", "classic", []string{"Range", "RoundRobin", "Sticky"}, 0},
 	} {
 		name := fmt.Sprintf("%s-%s", client.tool, client.protocol)

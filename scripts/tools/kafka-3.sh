@@ -1,0 +1,2 @@
+# The Java client of Kafka 3.0.
+from_maven
