@@ -72,14 +72,16 @@ func requireOffset(t *testing.T, f *agenttest.Fleet, want int64) {
 func TestStoppingEveryAgentLosesNothingAndFreesTheirDisks(t *testing.T) {
 	t.Parallel()
 	f := agenttest.Start(t, agenttest.Options{Agents: 3, Settings: smallInternalTopics})
-	client := producer(f, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
-	produce(t, client, "a", "b")
+	client := producer(f, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite(), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	// The records are too long to be parked in a pack, and the offsets are not.
+	long := []string{strings.Repeat("a", 600<<10), strings.Repeat("b", 600<<10)}
+	produce(t, client, long...)
 	commitOffset(t, client, 1)
 	f.Stop(0, 1, 2)
 
 	require.NoError(t, os.RemoveAll(f.Configs[0].DataDir))
 	f.Restart(0, 1)
-	requireLog(t, f, "a", "b")
+	requireLog(t, f, long...)
 	requireOffset(t, f, 1)
 	_, err := recovery.Survey(t.Context(), f.Bucket)
 	require.NoError(t, err)

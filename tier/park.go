@@ -2,8 +2,10 @@ package tier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"firn/tier/bucket"
 	"firn/tier/cold"
 	"firn/wire/batch"
 )
@@ -50,7 +52,9 @@ func (l *Log) Unpark(ctx context.Context, tail ParkedTail) error {
 		return nil
 	}
 	batches, err := l.store.cold.ReadParked(ctx, l.coldID(), tail)
-	if err == nil {
+	if errors.Is(err, cold.ErrCorrupt) || errors.Is(err, bucket.ErrNotFound) {
+		err = fmt.Errorf("%w; bring back that object, or accept the loss with: firn topic delete %s", err, l.id.Topic)
+	} else if err == nil {
 		err = l.takeTail(manifestEnd, batches)
 	}
 	if err != nil {
