@@ -20,7 +20,7 @@ TOOLS := $(FIRN_TOOLS)/bin
 # The packages with tests that need outside tools, behind the build tag "outside".
 TOOL_TESTS = $(sort $(dir $(shell grep -rlE '^//go:build .*\boutside\b' --include='*_test.go' ./agent ./cmd ./metadata ./tier ./wire)))
 
-.PHONY: build run local install dist test test-race test-tools test-all lint tools chaos failover bench clean
+.PHONY: build run local install dist test test-race test-tools test-all fuzz lint tools chaos failover bench clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/firn ./cmd/firn
@@ -56,6 +56,16 @@ test-tools: build tools
 	go -C test test -count 1 -p 2 -timeout 30m ./...
 
 test-all: test test-tools
+
+# Runs each fuzz target whose name matches FUZZ for FUZZ_TIME, one after another. ARGS goes to go test.
+FUZZ ?= .
+FUZZ_TIME ?= 20s
+fuzz:
+	@failed=; for found in $$(grep -rEo '^func Fuzz\w+' --include='*_test.go' agent cmd internal metadata tier wire | sed 's/:func /:/' | grep -E ':.*($(FUZZ))'); do \
+		echo "$$found"; \
+		go test "./$$(dirname "$${found%:*}")" -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime $(FUZZ_TIME) $(ARGS) || failed="$$failed $$found"; \
+	done; \
+	[ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }
 
 lint:
 	scripts/install-tools.sh python-clients python-lint golangci-lint shellcheck tflint opentofu deno
