@@ -24,6 +24,9 @@ const (
 	// The reserve is real free space that only the metadata, pinned logs and markers may use.
 	reservePercent  = 10
 	maxReserveBytes = 256 << 20
+	// Of the reserve, so many eighths must be left after a write to a pinned log by its leader, by a follower, and by a
+	// download of its compacted copy, which is what frees the space again. The last is for the metadata and markers.
+	leaderEighths, followerEighths, mirrorEighths = 3, 2, 1
 	// The ballast is a file to delete when something else has filled the volume, since evicting needs a small write first.
 	// A second is kept for the next start, which writes before any log is open.
 	ballastName      = ".ballast"
@@ -102,6 +105,29 @@ func (s *Store) admit(sizeBytes int, follower bool) error {
 	}
 	return kafkaerr.New(kerr.KafkaStorageError, "agent %d has spent its disk budget of %s; writes resume once uploads catch up, so check the bucket or raise --disk-budget",
 		s.options.AgentID, humanize.IBytes(uint64(u.BudgetBytes)))
+}
+
+// admitPinned lets a pinned log go past the budget, but not so far that the volume has less than eighths of the reserve free.
+func (s *Store) admitPinned(sizeBytes, eighths int64) error {
+	u := s.budget.sample.Load()
+	if u.FreeBytes-(s.disk.UsedBytes()-u.UsedBytes)-sizeBytes >= reserveBytes(u)/8*eighths {
+		return nil
+	}
+	s.alert()
+	s.metrics.refusedWrites.Inc()
+	return kafkaerr.New(kerr.KafkaStorageError, "the disk of agent %d is full; offsets and transactions resume once uploads, compaction or deletions free space, so check the bucket",
+		s.options.AgentID)
+}
+
+// admit refuses a write to the log that the disk has no room for.
+func (l *Log) admit(sizeBytes int, follower bool) error {
+	switch {
+	case !l.config.Load().Pinned:
+		return l.store.admit(sizeBytes, follower)
+	case follower:
+		return l.store.admitPinned(int64(sizeBytes), followerEighths)
+	}
+	return l.store.admitPinned(int64(sizeBytes), leaderEighths)
 }
 
 func (s *Store) alert() {

@@ -82,10 +82,10 @@ func TestPinnedLogIsCompactedBeforeItSpendsTheBudget(t *testing.T) {
 	require.Equal(t, map[string]string{"key": strings.Repeat("a", 900)}, a.replayed())
 }
 
-func TestO1LowFreeSpaceActsAsTheBudget(t *testing.T) {
-	w := newWorld(t)
+// leaderOnSmallVolume has 50,000 bytes free of 100,000, so its reserve is 10,000.
+func (w *world) leaderOnSmallVolume(config Config) *agent {
 	var store atomic.Pointer[Store]
-	a := w.leader(keepAll(), func(o *Options) {
+	a := w.leader(config, func(o *Options) {
 		o.DiskBudgetBytes = 1 << 30
 		o.Volume = func(string) (totalBytes, freeBytes int64, _ error) {
 			if freeBytes = 50_000; store.Load() != nil {
@@ -95,6 +95,29 @@ func TestO1LowFreeSpaceActsAsTheBudget(t *testing.T) {
 		}
 	})
 	store.Store(a.store)
+	return a
+}
+
+func TestPinnedLogStopsShortOfTheVolumesEndAndResumesUnaided(t *testing.T) {
+	w, config := newWorld(t), compacted()
+	config.Pinned, config.SegmentBytes = true, 0
+	a := w.leaderOnSmallVolume(config)
+	a.putInTransaction(7, "key", "aborted")
+	a.bucket.SetDown(true)
+	_, err := a.fillUntilRefused()
+	require.ErrorIs(t, err, kerr.KafkaStorageError)
+	require.InDelta(t, 4250, a.store.Usage().FreeBytes, 500, "three eighths of the reserve")
+	a.endTransaction(7, false)
+
+	a.bucket.SetDown(false)
+	w.pass(time.Minute)
+	a.settle()
+	a.fill(20, "b")
+	require.Equal(t, strings.Repeat("b", 900), a.replayed()["key"])
+}
+
+func TestO1LowFreeSpaceActsAsTheBudget(t *testing.T) {
+	a := newWorld(t).leaderOnSmallVolume(keepAll())
 	a.bucket.SetDown(true)
 	_, err := a.fillUntilRefused()
 	require.ErrorContains(t, err, "nearly full")

@@ -33,7 +33,7 @@ type Config struct {
 	FlushMessages, FlushMs            int64
 	MinCleanableRatio                 float64
 	Delete, Compact, CompressInBucket bool
-	// Pinned logs are held whole on every replica's disk and are written even past the disk budget.
+	// Pinned logs are held whole on every replica's disk and are written past the disk budget, nearly until the volume is full.
 	Pinned bool
 }
 

@@ -103,7 +103,9 @@ func (l *Log) Offsets() Offsets { return l.hot.Offsets() }
 // Configure applies new topic settings.
 func (l *Log) Configure(config Config) {
 	resolved := config.resolved()
-	l.config.Store(resolved)
+	if old, t := l.config.Swap(resolved), l.term.Load(); t != nil && *old != *resolved {
+		t.upkeepSeen.Store(false)
+	}
 	l.hot.Configure(resolved.hot())
 }
 
@@ -159,8 +161,8 @@ func (l *Log) Append(b batch.Batch, origin producer.Origin, now time.Time) (Appe
 	if t == nil {
 		return Appended{}, l.notLeader()
 	}
-	if !b.IsControl() && !l.config.Load().Pinned {
-		if err := l.store.admit(len(b), false); err != nil {
+	if !b.IsControl() {
+		if err := l.admit(len(b), false); err != nil {
 			return Appended{}, err
 		}
 	}
@@ -189,8 +191,8 @@ func (l *Log) syncIfDue() error {
 
 // Replicate writes the leader's batches, which must start at the log's end.
 func (l *Log) Replicate(batches []byte, now time.Time) error {
-	if !l.config.Load().Pinned && !onlyMarkers(batches) {
-		if err := l.store.admit(len(batches), true); err != nil {
+	if !onlyMarkers(batches) {
+		if err := l.admit(len(batches), true); err != nil {
 			return err
 		}
 	}

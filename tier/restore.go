@@ -95,6 +95,9 @@ func (l *Log) mirror(ctx context.Context) error {
 	if view.End < l.soundStart(o) || view.CompactedEnd < o.CompactedEnd {
 		return fmt.Errorf("the bucket's manifest of %s is older than the one its leader has seen", l.id)
 	}
+	if err := l.store.admitPinned(view.LogBytes, mirrorEighths); err != nil {
+		return err
+	}
 	err := l.hot.StorePrefix(view.End, view.CompactedEnd, func(emit func(batch.Batch) error) error {
 		_, err := remote.Scan(ctx, view.Start, view.End, emit)
 		return err

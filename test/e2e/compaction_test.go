@@ -171,7 +171,7 @@ func (b table) summary() string {
 
 func TestACompactedTopicOfTenTimesTheDiskBudgetCompactsAndRestoresAStore(t *testing.T) {
 	// docs/retention.md states this.
-	const compactionResidentBytes = 200 << 20
+	const compactionResidentBytes = 160 << 20
 	b := table{*tableKeys}
 	budgetBytes := b.keys * 19 / 20 * tableRecordBytes / 10
 	patience := harness.Patience * time.Duration(1+b.keys/2_000_000)

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"firn/test/harness"
 )
@@ -147,6 +148,24 @@ func TestP6AllGoesOnWithoutTheBucketUntilTheBudgetIsSpent(t *testing.T) {
 	require.Equal(t, taken, kept[bulkTopic][0].At)
 }
 
+const fillingGroup = "filling"
+
+// commitUntilRefused commits rising offsets, without retries, until one gets a retriable error. It returns the last that was taken.
+func commitUntilRefused(t *testing.T, agent *harness.Node, from int64) (last int64) {
+	t.Helper()
+	conn, metadata := harness.Dial(t, agent.Address), strings.Repeat("m", 4000)
+	for last = from; ; last++ {
+		require.Less(t, last, from+5000, "no commit was refused")
+		request := &kmsg.OffsetCommitRequest{Version: 8, Group: fillingGroup, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{{
+			Topic: bulkTopic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: last + 1, LeaderEpoch: -1, Metadata: &metadata}},
+		}}}
+		if err := kerr.ErrorForCode(conn.Do(request).(*kmsg.OffsetCommitResponse).Topics[0].Partitions[0].ErrorCode); err != nil {
+			require.True(t, kerr.IsRetriable(err), err)
+			return last
+		}
+	}
+}
+
 // smallVolume mounts a tmpfs in a namespace of its own, which needs no privilege, and returns a path into it.
 func smallVolume(t *testing.T, size string) (dir string) {
 	mountPoint := t.TempDir()
@@ -172,13 +191,27 @@ func TestO1AFullVolumeRefusesWritesAndRecoversUnaided(t *testing.T) {
 	for _, topic := range []string{bulkTopic, "first", "second"} {
 		c.CreateTopic(topic, 1)
 	}
-	var end int64
+	var end, committed int64
+	requireCommitted := func() {
+		offsets, err := c.Admin().FetchOffsets(patiently(t), fillingGroup)
+		require.NoError(t, err)
+		require.Equal(t, committed, offsets[bulkTopic][0].At)
+	}
+	commitMore := func() {
+		var offsets kadm.Offsets
+		committed++
+		offsets.AddOffset(bulkTopic, 0, committed, -1)
+		harness.Eventually(t, "a commit is taken", func(ctx context.Context) error { return c.Admin().CommitAllOffsets(ctx, fillingGroup, offsets) })
+	}
+	commitMore()
 	// fillUp lets producers and, if there is one, another program take all that they can while the bucket is away.
 	fillUp := func(doomed string, otherProgram func()) {
 		require.NoError(t, os.Rename(f.Bucket.Dir, away))
 		otherProgram()
 		end = b.fillUntilRefused(t, c, end)
 		b.requireRecords(t, c, kgo.NewOffset().At(end-1), end-1, end)
+		committed = commitUntilRefused(t, agent, committed)
+		requireCommitted()
 		otherProgram()
 		harness.Eventually(t, doomed+" is deleted", func(ctx context.Context) error {
 			if _, err := c.Admin().DeleteTopic(ctx, doomed); !errors.Is(err, kerr.UnknownTopicOrPartition) {
@@ -191,13 +224,16 @@ func TestO1AFullVolumeRefusesWritesAndRecoversUnaided(t *testing.T) {
 		require.NoError(t, os.Rename(away, f.Bucket.Dir))
 		agent.Start()
 		b.requireRecords(t, c, kgo.NewOffset().AtStart(), 0, end)
+		requireCommitted()
 	}
 	writeMore := func() {
 		require.NoError(t, b.write(patiently(t), c.Client(kgo.ProducerBatchCompression(kgo.NoCompression())), end, end+200))
 		end += 200
+		commitMore()
 	}
 
 	fillUp("first", func() {})
+	require.Greater(t, committed, int64(100), "commits did not go on after producers were refused")
 	writeMore()
 
 	t.Log("another program takes the last byte")
