@@ -43,6 +43,8 @@ type reservation struct {
 	bytes atomic.Int64
 	// count tells one reservation from the next.
 	count atomic.Int64
+	// agentsTurn is set once the request waits for nothing from its client.
+	agentsTurn atomic.Bool
 }
 
 func (b *budget) reserve(c *Conn, frameBytes int, admission Admission) error {

@@ -262,6 +262,8 @@ func (c *Conn) serveRequest() error {
 	if err := c.await(c.ctx, allowed, maxBacklogBytes); err != nil {
 		return err
 	}
+	c.reservation.agentsTurn.Store(true)
+	defer c.reservation.agentsTurn.Store(false)
 	if err := r.chargeEntries(); err != nil {
 		return err
 	}

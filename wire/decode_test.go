@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -108,4 +109,21 @@ func TestEntriesAreChargedBeforeTheyAreDecoded(t *testing.T) {
 	send(t, c, groups(maxEntries+1))
 	requireClosed(t, c)
 	require.Empty(t, charged)
+}
+
+func TestARequestIsNotClosedAsStalledWhileTheAgentWorksOnIt(t *testing.T) {
+	c, began := &Conn{frames: new(FrameReader), sender: new(Sender)}, time.Now()
+	c.LoggedIn()
+	contended := new(lane)
+	contended.waiting.Store(1)
+	c.reservation.hold(contended, 1<<20)
+	verdictAfter := func(d time.Duration) string {
+		reason, _ := c.watch.verdict(c, Limits{}, began.Add(d))
+		return reason
+	}
+	require.Empty(t, verdictAfter(0))
+	require.Equal(t, "stalled", verdictAfter(2*stallTime))
+	c.reservation.agentsTurn.Store(true)
+	require.Empty(t, verdictAfter(2*stallTime))
+	require.Equal(t, "stalled", verdictAfter(2*handlingTime))
 }

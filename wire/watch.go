@@ -10,6 +10,8 @@ const (
 	stallTime            = 2 * time.Second
 	progressSteps        = 16
 	maxStepProgressBytes = 1 << 20
+	// handlingTime takes the place of stallTime once a request is read. It outlasts a busy agent and a client's usual long poll.
+	handlingTime = 15 * time.Second
 	// quietTime is how long a request waits in silence between checks that its client is still there.
 	quietTime = 5 * time.Second
 )
@@ -39,11 +41,14 @@ func (w *watch) verdict(c *Conn, limits Limits, now time.Time) (reason, detail s
 	if count := c.reservation.count.Load(); count != w.reservation || received-w.receivedBytes >= stepBytes {
 		w.reservation, w.receivedBytes, w.progressed = count, received, now
 	}
-	waiting := c.unanswered.Load() > 0
+	waiting, patience := c.unanswered.Load() > 0, stallTime
+	if c.reservation.agentsTurn.Load() {
+		patience = handlingTime
+	}
 	switch {
 	case !c.loggedIn.Load() && now.Sub(w.opened) > limits.LoginTime:
 		return "login_timeout", "it did not log in within " + limits.LoginTime.String()
-	case c.reservation.contended() && now.Sub(w.progressed) > stallTime:
+	case c.reservation.contended() && now.Sub(w.progressed) > patience:
 		return "stalled", "its request made no progress while others waited for queued.max.request.bytes"
 	case !waiting && limits.MaxIdle > 0 && now.Sub(w.active) > limits.MaxIdle:
 		return "idle", ""
