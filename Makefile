@@ -20,7 +20,7 @@ TOOLS := $(FIRN_TOOLS)/bin
 # The packages with tests that need outside tools, behind the build tag "outside".
 TOOL_TESTS = $(sort $(dir $(shell grep -rlE '^//go:build .*\boutside\b' --include='*_test.go' ./agent ./cmd ./metadata ./tier ./wire)))
 
-.PHONY: build run local install dist test test-race test-tools test-all fuzz lint tools chaos failover bench clean
+.PHONY: build run local install dist test test-race test-tools test-suites test-all fuzz lint tools chaos failover bench clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/firn ./cmd/firn
@@ -55,7 +55,12 @@ test-tools: build tools
 	$(if $(TOOL_TESTS),FIRN_TEST_MINIO_BIN="$(TOOLS)/minio" go test -tags outside -timeout 10m $(TOOL_TESTS))
 	go -C test test -count 1 -p 2 -timeout 30m ./...
 
-test-all: test test-tools
+# franz-go's own tests, Kafka's tools, Connect and MirrorMaker.
+test-suites: build
+	scripts/install-tools.sh kafka kafka-mirror
+	go -C test test -tags suites -count 1 -timeout 20m ./suites
+
+test-all: test test-tools test-suites
 
 # Runs each fuzz target whose name matches FUZZ for FUZZ_TIME, one after another. ARGS goes to go test.
 FUZZ ?= .
@@ -70,9 +75,9 @@ fuzz:
 lint:
 	scripts/install-tools.sh python-clients python-lint golangci-lint shellcheck tflint opentofu deno
 	go vet ./...
-	go -C test vet ./...
+	go -C test vet -tags suites ./...
 	"$(TOOLS)/golangci-lint" run --build-tags outside ./...
-	cd test && "$(TOOLS)/golangci-lint" run ./...
+	cd test && "$(TOOLS)/golangci-lint" run --build-tags suites ./...
 	"$(TOOLS)/ruff" check --no-cache $(shell git ls-files '*.py')
 	"$(TOOLS)/mypy" --strict --ignore-missing-imports --cache-dir /dev/null --python-executable "$(FIRN_TOOLS)/python-clients/bin/python" $(shell git ls-files '*.py')
 	"$(TOOLS)/shellcheck" .ci/run $(shell git ls-files '*.sh')
