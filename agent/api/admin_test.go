@@ -131,6 +131,8 @@ func TestConfigsAreAlteredAtEveryLevel(t *testing.T) {
 	require.NoError(t, outcome(admin.AlterBrokerConfigs(ctx, set(throttle, "100"), 1)))
 	require.Equal(t, "100 DYNAMIC_BROKER_CONFIG", described(throttle)(admin.DescribeBrokerConfigs(ctx, 1)))
 	require.Equal(t, "absent", described(throttle)(admin.DescribeBrokerConfigs(ctx)))
+	require.NoError(t, outcome(admin.AlterBrokerConfigsState(ctx, set("log.retention.ms", "7"))))
+	require.Equal(t, "100 DYNAMIC_BROKER_CONFIG", described(throttle)(admin.DescribeBrokerConfigs(ctx, 1)), "replacing the defaults leaves an agent's own")
 	require.NoError(t, outcome(admin.AlterBrokerConfigsState(ctx, nil, 1)))
 	require.Equal(t, map[string]string{"log.retention.ms": "7"}, f.Image().Cluster.Dynamic)
 }

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -22,6 +24,8 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
 			err = errDuplicateTopic
 		} else if !c.allowCreation(t.Topic) {
 			err = kerr.TopicAuthorizationFailed
+		} else if err != nil { // what is wrong with the name comes first
+			err = cmp.Or(controller.CheckTopicName(t.Topic), refuseUnless(c.image.Topic(t.Topic) == nil, kerr.TopicAlreadyExists), err)
 		}
 		p.add(topic, err)
 	}

@@ -76,15 +76,24 @@ func (c *call) configsOf(kind kmsg.ConfigResourceType, name string) ([]settings.
 		return layers.DescribeGroup(c.image.ConfigsOfGroup(name)), nil
 	}
 	if name == "" {
-		return slices.DeleteFunc(layers.DescribeBroker(0), func(e settings.Entry) bool {
-			return e.Source != kmsg.ConfigSourceDynamicDefaultBrokerConfig
-		}), nil
+		return dynamicDefaults(layers), nil
 	}
 	agent, err := c.agentNamed(name)
 	if err != nil {
 		return nil, err
 	}
 	return append(layers.DescribeBroker(agent.ID), agentFacts(agent)...), nil
+}
+
+// dynamicDefaults shows nothing of the other layers.
+func dynamicDefaults(layers settings.Layers) (entries []settings.Entry) {
+	other := func(s settings.Synonym) bool { return s.Source != kmsg.ConfigSourceDynamicDefaultBrokerConfig }
+	for _, e := range layers.DescribeBroker(0) {
+		if e.Synonyms = slices.DeleteFunc(e.Synonyms, other); len(e.Synonyms) > 0 {
+			entries = append(entries, e)
+		}
+	}
+	return entries
 }
 
 func (c *call) agentNamed(name string) (*metadata.Agent, error) {

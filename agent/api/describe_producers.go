@@ -1,7 +1,6 @@
 package api
 
 import (
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"firn/metadata/controller"
@@ -9,7 +8,7 @@ import (
 	"firn/wire/kafkaerr"
 )
 
-// describeProducers serves version 0. Only a partition's leader answers; Kafka's followers do too.
+// describeProducers serves version 0. Any replica answers.
 func (c *call) describeProducers(req *kmsg.DescribeProducersRequest) kmsg.Response {
 	var r repeats
 	for _, t := range req.Topics {
@@ -41,10 +40,14 @@ func (c *call) producersOf(topic string, index int32) ([]producer.Description, e
 	if err := controller.CheckTopicName(topic); err != nil {
 		return nil, err
 	}
-	if !c.allowTopic(kmsg.ACLOperationRead, topic) {
-		return nil, kerr.TopicAuthorizationFailed
+	t, err := c.topicFor(kmsg.ACLOperationRead, topicRef{name: topic}, false)
+	if err != nil {
+		return nil, err
 	}
-	p, err := c.Replicas.Leader(topic, index)
+	p, _, err := c.leaderView(t, index, -1)
+	if err != nil && p != nil {
+		_, err = p.View(-1, true)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -146,13 +147,6 @@ func (s *fetchSession) begin(req *kmsg.FetchRequest, sessionsAllowed bool) (list
 		s.epoch = s.epoch%math.MaxInt32 + 1
 	}
 	s.round++
-	for _, t := range req.ForgottenTopics {
-		for _, index := range t.Partitions {
-			if item := s.items[fetchKey{topicRef{t.Topic, t.TopicID}, index}]; item != nil {
-				s.forget(item)
-			}
-		}
-	}
 	list, s.again = s.enlist(nil, s.again...), nil
 	for i := range req.Topics {
 		t := &req.Topics[i]
@@ -161,6 +155,9 @@ func (s *fetchSession) begin(req *kmsg.FetchRequest, sessionsAllowed bool) (list
 			item.want = t.Partitions[j]
 			list = s.enlist(list, item)
 		}
+	}
+	if !full && len(req.ForgottenTopics) > 0 {
+		list = s.forgetNamed(list, req.ForgottenTopics)
 	}
 	if full && len(s.items) > len(list) {
 		for _, item := range s.items {
@@ -178,6 +175,17 @@ func (s *fetchSession) begin(req *kmsg.FetchRequest, sessionsAllowed bool) (list
 		s.id = 0
 	}
 	return list, full, nil
+}
+
+func (s *fetchSession) forgetNamed(list []*fetchItem, topics []kmsg.FetchRequestForgottenTopic) []*fetchItem {
+	for _, t := range topics {
+		for _, index := range t.Partitions {
+			if item := s.items[fetchKey{topicRef{t.Topic, t.TopicID}, index}]; item != nil {
+				s.forget(item)
+			}
+		}
+	}
+	return slices.DeleteFunc(list, func(item *fetchItem) bool { return item.forgotten })
 }
 
 func (s *fetchSession) item(key fetchKey) *fetchItem {

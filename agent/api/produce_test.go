@@ -191,6 +191,10 @@ func TestFollowerNamesTheLeader(t *testing.T) {
 		require.Equal(t, []string{value}, valuesOf(t, partitionsOf(follower.Do(poll))[0].RecordBatches))
 	}
 
+	require.Zero(t, askOn[*kmsg.DescribeProducersResponse](follower.Conn, &kmsg.DescribeProducersRequest{
+		Topics: []kmsg.DescribeProducersRequestTopic{{Topic: c.name, Partitions: []int32{0}}},
+	}).Topics[0].Partitions[0].ErrorCode)
+
 	fleet.Stop(c.leader())
 	stale := c.fetchRequest(0)
 	stale.Topics[0].Partitions[0].CurrentLeaderEpoch = 0

@@ -69,6 +69,9 @@ func (e AlterConfigs) alterCluster(d *decision, resource ConfigResource) error {
 	if err != nil {
 		return err
 	}
+	if e.Replace {
+		maps.Copy(configs, d.img.Layers().OfAllAgents())
+	}
 	if err := settings.ValidateDynamic(configs); err != nil {
 		return err
 	}

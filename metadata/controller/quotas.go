@@ -54,12 +54,11 @@ func checkQuota(change QuotaChange) error {
 	if max(len(entity.User.Name), len(entity.ClientID.Name)) > maxNameBytes {
 		return tooLong("A user name or client id")
 	}
-	for _, key := range slices.Concat(slices.Sorted(maps.Keys(change.Set)), change.Remove) {
-		value, set := change.Set[key]
+	for _, key := range slices.Sorted(maps.Keys(change.Set)) {
 		if !slices.Contains(quotaKeys, key) {
 			return kafkaerr.New(kerr.InvalidRequest, "%q is not a quota that Firn enforces; use %s.", key, strings.Join(quotaKeys, " or "))
 		}
-		if set && (value <= 0 || value > math.MaxInt64 || value != math.Trunc(value)) {
+		if value := change.Set[key]; value <= 0 || value > math.MaxInt64 || value != math.Trunc(value) {
 			return kafkaerr.New(kerr.InvalidRequest, "The quota %s must be a whole number above 0.", key)
 		}
 	}

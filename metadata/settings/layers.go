@@ -130,6 +130,9 @@ func (d *definition) entry(synonyms []Synonym) Entry {
 	if value, e.Source = d.strongest(synonyms); value != nil {
 		e.Value = new(format(value))
 	}
+	if e.Source == kmsg.ConfigSourceDynamicTopicConfig || e.Source == kmsg.ConfigSourceGroupConfig {
+		synonyms[0].Value = *e.Value
+	}
 	return e
 }
 
@@ -171,14 +174,37 @@ func (l Layers) DescribeBroker(agent int32) (entries []Entry) {
 		if value, ok := own[d.key]; ok {
 			synonyms = append(synonyms, Synonym{d.key, value, kmsg.ConfigSourceDynamicBrokerConfig})
 		}
-		entries = append(entries, d.entry(l.appendLayers(synonyms, d)))
+		e := d.entry(l.appendLayers(synonyms, d))
+		// A setting's synonyms go on with the weaker ones of the same meaning, such as those in hours.
+		related := l.appendLayers(synonyms, d.relatives()...)
+		if first := slices.IndexFunc(related, func(s Synonym) bool { return s.Key == d.key }); first >= 0 {
+			e.Synonyms = related[first:]
+		}
+		entries = append(entries, e)
 	}
 	return entries
+}
+
+// relatives are the broker settings that give the same topic config its default, or d alone.
+func (d *definition) relatives() []*definition {
+	for _, config := range topicFields {
+		if slices.Contains(config.from, d) {
+			return config.from
+		}
+	}
+	return []*definition{d}
 }
 
 // AgentKey is the key, in the dynamic layer, of a setting for one agent.
 // Agents are identical, so only the throttles of kafka-reassign-partitions, and idle settings, may be set this way.
 func AgentKey(agent int32, key string) string { return fmt.Sprintf("%d/%s", agent, key) }
+
+// OfAllAgents is the part of the dynamic layer that was set for single agents.
+func (l Layers) OfAllAgents() map[string]string {
+	own := maps.Clone(l.Dynamic)
+	maps.DeleteFunc(own, func(key, _ string) bool { return !strings.Contains(key, "/") })
+	return own
+}
 
 // OfAgent gives the settings that were made for one agent.
 func (l Layers) OfAgent(agent int32) map[string]string {

@@ -188,16 +188,19 @@ func alter(configs map[string]string, op kmsg.IncrementalAlterConfigOp, key, val
 	if d.kind != kmsg.ConfigTypeList {
 		return invalid("Can't %s to key %s because its type is not LIST.", op, key)
 	}
-	if err := d.check(value); err != nil {
-		return err
-	}
 	current, _ := d.strongest(synonymsOf(d))
 	items, _ := current.([]string)
-	given, _ := d.parseList(value)
 	if op == kmsg.IncrementalAlterConfigOpAppend {
-		items, _ = d.parseList(format(append(items, given...)))
+		if err := d.check(value); err != nil {
+			return err
+		}
+		items, _ = d.parseList(format(append(items, value)))
 	} else {
-		items = slices.DeleteFunc(items, func(item string) bool { return slices.Contains(given, item) })
+		unwanted := map[string]bool{}
+		for _, item := range SplitList(value) {
+			unwanted[strings.ToLower(item)] = true
+		}
+		items = slices.DeleteFunc(items, func(item string) bool { return unwanted[strings.ToLower(item)] })
 	}
 	configs[key] = format(items)
 	return nil
