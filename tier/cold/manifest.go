@@ -31,6 +31,8 @@ type Entry struct {
 	// NewestMs is MaxTimestamp, or the time of the upload if no record has a timestamp.
 	NewestMs int64 `json:"newestMs"`
 	Aborts   int64 `json:"aborts,omitempty"`
+	// FirstDirtyMs is, for a page, the NewestMs of its first object with dirty bytes.
+	FirstDirtyMs int64 `json:"firstDirtyMs,omitempty"`
 	// Keyed says that the object has a key list, or that its writer found one not worth having.
 	Keyed bool `json:"keyed,omitempty"`
 	Cleanliness
@@ -64,6 +66,14 @@ func (c *Cleanliness) Add(next Cleanliness) {
 // IsPage reports whether the entry stands for other entries.
 func (e Entry) IsPage() bool { return strings.HasSuffix(e.Name, pageSuffix) }
 
+// LagStartMs is when the least compaction lag starts to run for a dirty object, or for the first on a page.
+func (e Entry) LagStartMs() int64 {
+	if e.IsPage() {
+		return e.FirstDirtyMs
+	}
+	return e.NewestMs
+}
+
 func summarize(entries []Entry) Entry {
 	sum := Entry{MaxTimestamp: -1}
 	for i, e := range entries {
@@ -76,6 +86,9 @@ func summarize(entries []Entry) Entry {
 		sum.LogBytes += e.LogBytes
 		sum.Aborts += e.Aborts
 		sum.MaxTimestamp, sum.NewestMs = max(sum.MaxTimestamp, e.MaxTimestamp), max(sum.NewestMs, e.NewestMs)
+		if sum.DirtyBytes == 0 && e.DirtyBytes > 0 {
+			sum.FirstDirtyMs = e.LagStartMs()
+		}
 		sum.Add(e.Cleanliness)
 	}
 	return sum

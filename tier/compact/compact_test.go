@@ -268,6 +268,27 @@ func TestLagsAndRatioDecideWhenToCompact(t *testing.T) {
 	require.NotContains(t, l.shown(), "a=2")
 }
 
+func TestPageIsNotDueBeforeItsFirstDirtyObject(t *testing.T) {
+	policy := compacted
+	policy.MinCompactionLagMs = hourMs
+	l := newLeader(t, policy, cold.Limits{PageEntries: 2}, Options{SmallBytes: 1})
+	for _, prefix := range []string{"a", "b"} {
+		l.Write(0, prefix, "1")
+		l.upload()
+	}
+	l.wait(hourMs)
+	l.Write(0, "a", "old")
+	l.NowMs += hourMs
+	for range 7 {
+		l.Write(0, "a", "young")
+		l.upload()
+	}
+	require.True(t, l.partition.Manifest().Entries[2].IsPage())
+	require.False(t, compactionDue(l.partition.Manifest(), policy, l.NowMs))
+	l.wait(hourMs)
+	require.Equal(t, "b=1 a=young", l.shown())
+}
+
 func TestNothingIsRemovedUnderSettingsThatNoLongerHold(t *testing.T) {
 	for _, stale := range []Policy{compacted, {Delete: true, RetentionBytes: 0}} {
 		l := newLeader(t, stale, plain, Options{})

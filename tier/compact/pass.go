@@ -49,7 +49,6 @@ func (j job) compact(ctx context.Context) error {
 	defer j.compacting.Release(1)
 	s := &pass{job: j, manifest: p.Manifest(), nowMs: p.NowMs(), writer: j.newWriter()}
 	defer s.writer.Close()
-	// A page can look ready when the objects on it are not.
 	if err := s.plan(ctx); err != nil || s.limit <= s.manifest.CompactedEnd && !cleanPartDue(s.manifest, s.policy, s.nowMs) {
 		return err
 	}

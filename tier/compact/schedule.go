@@ -14,10 +14,7 @@ func (p Policy) hasDeadline() bool {
 }
 
 func (p Policy) tooYoung(e cold.Entry, nowMs int64) bool {
-	if e.IsPage() {
-		return p.MinCompactionLagMs > 0 && e.DirtyBytes > 0 && nowMs-e.DirtySinceMs < p.MinCompactionLagMs
-	}
-	return p.MinCompactionLagMs > 0 && e.DirtyBytes > 0 && nowMs-e.NewestMs < p.MinCompactionLagMs
+	return p.MinCompactionLagMs > 0 && e.DirtyBytes > 0 && nowMs-e.LagStartMs() < p.MinCompactionLagMs
 }
 
 // horizon is the offset below which tombstones and markers have been kept long enough.
