@@ -47,7 +47,7 @@ func filesOfCopy(t *testing.T, folder string) (patterns []string) {
 func (f flip) apply(t *testing.T, folder string) {
 	paths, err := filepath.Glob(filepath.Join(folder, f.file))
 	require.NoError(t, err)
-	if len(paths) == 0 && *flipsPerFile > 0 {
+	if len(paths) == 0 && f.file != entriesFile {
 		t.Skip("this run has no such file")
 	}
 	data, err := os.ReadFile(paths[0])
@@ -138,11 +138,15 @@ func (a *testAgent) lead() {
 
 func TestOneOfThreeVotersWithADamagedCopyNeitherSpreadsNorKeepsIt(t *testing.T) {
 	t.Parallel()
-	eachFlip(t, 3, []flip{{entriesFile, 0.7}}, func(t *testing.T, agents []*testAgent) {
+	eachFlip(t, 3, []flip{{entriesFile, 0.7}, {"jetstream/$SYS/_js_/S-R3F-*/snapshots/snap.*", 0.5}}, func(t *testing.T, agents []*testAgent) {
 		damaged := agents[0]
 		start(t, agents...)
 		for _, a := range agents {
 			require.EqualValues(t, 5, a.Image().Cluster.NextProducerID)
+		}
+		if !damaged.state().Cluster.Generation.hasVoter(damaged.storeID) {
+			agents[1].elect(votersOf(agents...)) // as the controller would
+			eventually(t, func() bool { return damaged.state().Cluster.Generation.hasVoter(damaged.storeID) })
 		}
 		damaged.lead()
 		joiner := newAgent(t, damaged.faulty)

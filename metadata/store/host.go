@@ -60,7 +60,7 @@ func (s *Store) startHost(g generation, dir string) (_ *host, err error) {
 	if h.server, err = server.NewServer(options); err != nil {
 		return nil, err
 	}
-	h.server.SetLogger(natsLogger{s.logger.With("part", "nats", "generation", g.Number), s.stop}, false, false)
+	h.server.SetLogger(natsLogger{s.logger.With("part", "nats", "generation", g.Number), s.stop, func() { s.giveUpVote(g) }}, false, false)
 	h.server.Start()
 	if s.ctx.Err() != nil {
 		return nil, s.Err()
@@ -114,13 +114,21 @@ func (tokens tokenCheck) Check(client server.ClientAuthentication) bool {
 
 // natsLogger keeps NATS's routine complaints about absent voters out of the log: the store reports those itself.
 type natsLogger struct {
-	logger *slog.Logger
-	fail   func(error)
+	logger  *slog.Logger
+	fail    func(error)
+	damaged func()
 }
 
 func (l natsLogger) Noticef(format string, args ...any) { l.Debugf(format, args...) }
-func (l natsLogger) Warnf(format string, args ...any)   { l.Debugf(format, args...) }
 func (l natsLogger) Tracef(format string, args ...any)  { l.Debugf(format, args...) }
+
+func (l natsLogger) Warnf(format string, args ...any) {
+	// NATS has no other way to say that it has left a Raft group out, or is about to fail, for this reason.
+	if strings.Contains(fmt.Sprintf(format, args...), "Snapshot corrupt") {
+		l.damaged()
+	}
+	l.Debugf(format, args...)
+}
 
 func (l natsLogger) Debugf(format string, args ...any) {
 	if l.logger.Enabled(context.Background(), slog.LevelDebug) {

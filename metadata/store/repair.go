@@ -47,6 +47,27 @@ func (c *session) stepDown(ctx context.Context, timeout time.Duration) error {
 	return c.call(ctx, timeout, server.JSApiStreamLeaderStepDownT, struct{}{}, new(server.JSApiStreamLeaderStepDownResponse))
 }
 
+// voteGivenUp has the agent start again, as a new life does.
+type voteGivenUp struct{}
+
+func (voteGivenUp) Error() string {
+	return "this agent's copy of the metadata is damaged, so it gives up its vote"
+}
+func (voteGivenUp) Unwrap() error { return ErrNewLife }
+
+// giveUpVote takes a new store id, as an emptied disk would, because NATS cannot run this copy. The controller then changes the voters.
+func (s *Store) giveUpVote(g generation) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil || g.ID != s.local.Cluster.Generation.ID {
+		return
+	}
+	s.logger.Warn("the copy of the metadata is damaged; the other voters will replace it, but check this agent's disk", "generation", g.Number)
+	s.local.StoreID = newID()
+	s.saveLocked()
+	s.stop(voteGivenUp{})
+}
+
 // checkpoint writes the whole Image, which takes the place of every earlier entry on every voter.
 func (s *Store) checkpoint() {
 	ctx, cancel := context.WithTimeout(s.ctx, longTimeout)
