@@ -103,6 +103,9 @@ func eachBatch(data []byte, from, limit int64, fn func(batch.Batch) error) error
 		if err != nil {
 			return corruptf("%v", err)
 		}
+		if b.LastOffset() < b.BaseOffset() {
+			return corruptf("the batch at offset %d ends before it begins", b.BaseOffset())
+		}
 		if data = rest; b.LastOffset() >= from && b.BaseOffset() < limit {
 			if err := fn(b); err != nil {
 				return err

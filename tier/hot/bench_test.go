@@ -28,3 +28,26 @@ func BenchmarkAppendAndTailRead(b *testing.B) {
 	}
 	require.NoError(b, l.Remove())
 }
+
+// BenchmarkVerifiedRead is what a backlog costs beyond sendfile, the first time that it is read.
+func BenchmarkVerifiedRead(b *testing.B) {
+	l := open(b, b.TempDir(), hot.OS{})
+	l.Configure(hot.Config{SegmentBytes: 1 << 27, IndexIntervalBytes: 4096})
+	one := plain(16, 1000, 1, 0)
+	for l.SizeBytes() < 400<<20 {
+		_, _ = l.Append(one, producer.FromClient, 0, now)
+	}
+	end := l.Offsets().End
+	b.SetBytes(l.SizeBytes())
+	for b.Loop() {
+		age(l)
+		for offset := int64(0); offset < end; {
+			span, err := l.Read(hot.Query{Offset: offset, Limit: end, MaxBytes: 1 << 20})
+			if err != nil {
+				b.Fatal(err)
+			}
+			span.Release()
+			offset = span.Next
+		}
+	}
+}

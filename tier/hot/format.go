@@ -96,6 +96,9 @@ func readCheckpoint(dir string) (saved checkpoint, err error) {
 	if err == nil {
 		_, err = openEnvelope(checkpointMagic, data, &saved)
 	}
+	if err == nil && saved.LocalStart < 0 {
+		err = fmt.Errorf("%w: the checkpoint starts at offset %d", ErrDamaged, saved.LocalStart)
+	}
 	return saved, err
 }
 

@@ -118,6 +118,9 @@ func checkRun(batches []byte) (first batch.Batch, end int64, err error) {
 		if err := b.CheckCRC(); err != nil {
 			return nil, 0, err
 		}
+		if b.LastOffset() < b.BaseOffset() {
+			return nil, 0, kafkaerr.New(kerr.CorruptMessage, "the batch at offset %d ends before it begins", b.BaseOffset())
+		}
 		if previous == nil {
 			first = b
 		} else if b.BaseOffset() != end || b.LeaderEpoch() < previous.LeaderEpoch() {

@@ -96,6 +96,9 @@ func (c *cursor) batch() (batch.Batch, error) {
 	if err := b.CheckCRC(); err != nil {
 		return nil, c.damaged(err)
 	}
+	if b.LastOffset() < b.BaseOffset() {
+		return nil, c.damaged("the batch ends before it begins")
+	}
 	return b, nil
 }
 
