@@ -32,17 +32,24 @@ func (p *Partition) advance(offset, next int64, sizeBytes int) int64 {
 
 // readAhead starts the loads for the window after offset. Their failures surface when a reader gets there.
 func (p *Partition) readAhead(m *Manifest, offset, windowBytes int64) {
+	if windowBytes == 0 {
+		return
+	}
 	objects := 0
 	_ = p.eachObject(waiter{}, m, offset, m.End, func(e Entry) error {
-		if objects++; windowBytes <= 0 || objects > maxAheadObjects {
+		if objects++; objects > maxAheadObjects {
 			return errStop
 		}
 		if e.LogBytes == 0 {
 			return nil
 		}
-		if x, err := p.index(waiter{}, e); err == nil {
+		// The index of the object after the window is loaded too, so that the window never waits for one.
+		switch x, err := p.index(waiter{}, e); {
+		case windowBytes <= 0:
+			return errStop
+		case err == nil:
 			windowBytes = p.prefetch(e, x, blockPast(x.blocks, offset), windowBytes)
-		} else {
+		default:
 			windowBytes -= e.LogBytes
 		}
 		return nil
