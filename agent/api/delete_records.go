@@ -1,9 +1,6 @@
 package api
 
 import (
-	"context"
-	"time"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -37,9 +34,7 @@ func (c *call) deleteRecords(req *kmsg.DeleteRecordsRequest) kmsg.Response {
 	if len(submitted) == 0 {
 		return resp
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, max(time.Duration(req.TimeoutMillis)*time.Millisecond, time.Second))
-	defer cancel()
-	result, failure := c.Fleet.Submit(ctx, event)
+	result, failure := c.submit(req.TimeoutMillis, event)
 	for i, answer := range submitted {
 		if failure != nil {
 			answer.LowWatermark, answer.ErrorCode = -1, kerr.RequestTimedOut.Code
