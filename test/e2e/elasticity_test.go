@@ -16,7 +16,10 @@ import (
 	"firn/test/harness"
 )
 
-var slowPartitions = flag.Int("slow-partitions", 200, "partitions in the test of many slow ones")
+var (
+	slowPartitions = flag.Int("slow-partitions", 200, "partitions in the test of many slow ones")
+	retainedMiB    = flag.Int64("retained-mib", 16, "size of the topic that is written before agents are replaced")
+)
 
 func startOnMinIO(t *testing.T, agents int, args ...string) *harness.Firn {
 	f := harness.StartFirn(t, harness.FirnOptions{
@@ -142,8 +145,20 @@ func TestAnAbsentAgentsCopiesAndVoteMoveToANewOne(t *testing.T) {
 	const replaceAfter = 2 * time.Second
 	f := startOnMinIO(t, 3, "--replace-after", replaceAfter.String())
 	createElastic(t, f)
-	franz := trickle(t, f, "franz")
+	f.CreateTopic(bulkTopic, 1, fmt.Sprint("local.retention.bytes=", 512<<20))
+	filler := f.Client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(1000))
+	require.NoError(t, newBulk().write(t.Context(), filler, 0, *retainedMiB<<20/bulkRecordBytes))
+	filler.Close()
+	franz, java := trickle(t, f, "franz"), startJavaPair(t, f)
 	franz.carriesOn("the start")
+
+	f.Nodes[2].Kill()
+	f.Nodes[2].Wipe()
+	began := time.Now()
+	f.Nodes[2].Start()
+	f.WaitInSync()
+	t.Logf("the ISRs were full %v after the start at the old address", time.Since(began))
+	f.WaitVoters()
 	// Two failures in turn would end the quorum if the first vote had not moved.
 	for range 2 {
 		f.Nodes[0].Kill()
@@ -151,11 +166,11 @@ func TestAnAbsentAgentsCopiesAndVoteMoveToANewOne(t *testing.T) {
 		f.Nodes = f.Nodes[1:]
 		addAgents(f, 1)
 		franz.carriesOn("a crash")
-		f.WaitInSync(elasticTopic)
+		f.WaitInSync()
 		t.Logf("the ISRs were full %v after --replace-after", time.Since(due))
 		f.WaitVoters()
 	}
-	requireExactly(t, f, franz.finish())
+	requireExactly(t, f, java.finish(time.Time{}), franz.finish())
 }
 
 // parkAndResume stops every agent, starts three new ones, and returns the first record that they serve of a partition.
