@@ -19,17 +19,19 @@ const maxTransactionPatternBytes = 4096
 // listTransactions serves versions 0 to 2.
 func (c *call) listTransactions(req *kmsg.ListTransactionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListTransactionsResponse)
-	for _, name := range req.StateFilters {
-		if !slices.Contains(kmsg.TransactionStateStrings(), name) {
-			resp.UnknownStateFilters = append(resp.UnknownStateFilters, name)
-		}
-	}
 	wanted, err := transactionFilter(req, time.Now().UnixMilli())
 	var states map[string]*txn.State
 	if err == nil {
 		states, err = c.Transactions.List(c.ctx)
 	}
-	resp.ErrorCode = kafkaerr.Code(err)
+	if resp.ErrorCode = kafkaerr.Code(err); err != nil {
+		return resp
+	}
+	for _, name := range req.StateFilters {
+		if !slices.Contains(kmsg.TransactionStateStrings(), name) {
+			resp.UnknownStateFilters = append(resp.UnknownStateFilters, name)
+		}
+	}
 	for _, id := range slices.Sorted(maps.Keys(states)) {
 		if s := states[id]; wanted(id, s) && c.may(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTransactionalId, id) {
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{

@@ -80,7 +80,7 @@ func createPartitions(w *world) kmsg.Request {
 }
 
 func describeTopicPartitions(w *world) kmsg.Request {
-	return &kmsg.DescribeTopicPartitionsRequest{
+	r := &kmsg.DescribeTopicPartitionsRequest{
 		ResponsePartitionLimit: oneOf[int32](w, 2000, 2, 1, 0),
 		Cursor:                 oneOf(w, nil, nil, &kmsg.DescribeTopicPartitionsRequestCursor{Topic: w.topic(), Partition: w.partition()}),
 		Topics: atLeastOne(some(w, func() kmsg.DescribeTopicPartitionsRequestTopic {
@@ -88,7 +88,13 @@ func describeTopicPartitions(w *world) kmsg.Request {
 		}),
 			kmsg.DescribeTopicPartitionsRequestTopic{Topic: w.name("a")}),
 	}
+	if slices.ContainsFunc(r.Topics, func(t kmsg.DescribeTopicPartitionsRequestTopic) bool { return t.Topic == "" }) {
+		w.remark = emptyName
+	}
+	return r
 }
+
+const emptyName = " with an empty name"
 
 func describeConfigs(w *world) kmsg.Request {
 	type resource = kmsg.DescribeConfigsRequestResource

@@ -138,7 +138,7 @@ var intended = []*intention{
 		"Produce, CreateACLs, DescribeTopicPartitions", "Names what is wrong with a batch that does not decompress, a wildcard in an ACL or an empty topic name. Kafka fails with UNKNOWN_SERVER_ERROR.",
 		"The fault is the client's, which can mend it.",
 		in(differs(produceError+`UNKNOWN_SERVER_ERROR -> INVALID_RECORD`), differs(`CreateACLs.*ErrorCode: UNKNOWN_SERVER_ERROR -> INVALID_REQUEST`),
-			differs(`DescribeTopicPartitions.*ErrorCode: UNKNOWN_SERVER_ERROR -> \w+`)),
+			differs(`DescribeTopicPartitions.*(UNKNOWN_SERVER_ERROR.* -> \w+|NextCursor: null -> .*)`).when(emptyName)),
 	},
 	{
 		"DescribeConfigs", "Shows a default set in hours or minutes, such as `log.retention.hours`, as the source and a synonym of the topic's config.", "That is where the value comes from.",
