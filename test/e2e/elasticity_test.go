@@ -149,6 +149,15 @@ func TestAnAbsentAgentsCopiesAndVoteMoveToANewOne(t *testing.T) {
 	filler := f.Client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(1000))
 	require.NoError(t, newBulk().write(t.Context(), filler, 0, *retainedMiB<<20/bulkRecordBytes))
 	filler.Close()
+	// A new replica copies all that the bucket lacks, so a backlog would be timed instead of what is retained.
+	backlogMiB := func() (total float64) {
+		for _, n := range f.Nodes {
+			total += n.Metric("firn_upload_backlog_bytes") / (1 << 20)
+		}
+		return total
+	}
+	t.Logf("%.0f MiB wait to be uploaded", backlogMiB())
+	require.Eventually(t, func() bool { return backlogMiB() == 0 }, harness.Patience, 100*time.Millisecond)
 	franz, java := trickle(t, f, "franz"), startJavaPair(t, f)
 	franz.carriesOn("the start")
 
