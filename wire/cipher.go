@@ -2,6 +2,7 @@ package wire
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -71,8 +72,10 @@ func (c *cipherConn) Read(p []byte) (int, error) {
 // decrypt fills room from the records that have arrived. It never waits.
 func (c *cipherConn) decrypt(secure *tls.Conn, room []byte) (filled int, err error) {
 	c.decrypting = true
-	for n := 0; err == nil && filled < len(room); filled += n {
+	for err == nil && filled < len(room) {
+		var n int
 		n, err = secure.Read(room[filled:])
+		filled += n
 	}
 	c.decrypting = false
 	return filled, err
@@ -98,7 +101,7 @@ func (c *cipherConn) call(fd uintptr) (done bool) {
 	if c.failure = err; err == nil {
 		c.failure = io.EOF
 	}
-	return err != syscall.EAGAIN //nolint:errorlint // a bare errno
+	return !errors.Is(err, syscall.EAGAIN)
 }
 
 func (c *cipherConn) Write(p []byte) (int, error) {

@@ -54,7 +54,7 @@ func peerClosed(c net.Conn) (closed bool) {
 // readSocket reads from a socket that never blocks.
 func readSocket(fd uintptr, p []byte) (n int, err error) {
 	for {
-		if n, err = unix.Read(int(fd), p); err != unix.EINTR { //nolint:errorlint // a bare errno
+		if n, err = unix.Read(int(fd), p); err != unix.EINTR {
 			return n, err
 		}
 	}

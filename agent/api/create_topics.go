@@ -20,11 +20,12 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
 	var p proposal[controller.NewTopic]
 	for _, t := range asked {
 		topic, err := newTopicOf(t)
-		if repeated[t.Topic] {
+		switch {
+		case repeated[t.Topic]:
 			err = errDuplicateTopic
-		} else if !c.allowCreation(t.Topic) {
+		case !c.allowCreation(t.Topic):
 			err = kerr.TopicAuthorizationFailed
-		} else if err != nil { // what is wrong with the name comes first
+		case err != nil: // what is wrong with the name comes first
 			err = cmp.Or(controller.CheckTopicName(t.Topic), refuseUnless(c.image.Topic(t.Topic) == nil, kerr.TopicAlreadyExists), err)
 		}
 		p.add(topic, err)

@@ -147,7 +147,7 @@ func TestKeyMapKeepsToItsBudgetAndDrainsInOrder(t *testing.T) {
 		require.True(t, v.offset() == key && v.deleted() == (key%2 == 0))
 	}
 	drained := slices.Collect(m.drain)
-	require.EqualValues(t, keys, len(drained))
+	require.Len(t, drained, int(keys))
 	require.True(t, slices.IsSortedFunc(drained, compareRows))
 }
 

@@ -72,8 +72,9 @@ func (m *keyMap) put(v version) (older version) {
 
 // drain yields the versions in order, and leaves the map empty.
 func (m *keyMap) drain(yield func(version) bool) {
-	for start, end := 0, 0; start < len(m.slots); start = end + 1 {
-		for end = start; end < len(m.slots) && !m.slots[end].free(); {
+	for start := 0; start < len(m.slots); {
+		end := start
+		for end < len(m.slots) && !m.slots[end].free() {
 			end++
 		}
 		// No key has crossed a free slot, so only those between two can be out of order.
@@ -83,6 +84,7 @@ func (m *keyMap) drain(yield func(version) bool) {
 				return
 			}
 		}
+		start = end + 1
 	}
 	clear(m.slots)
 	m.used = 0
