@@ -190,9 +190,9 @@ func (w *workload) transaction(client *kgo.Client, wr *writer) bool {
 	if client.BeginTransaction() != nil {
 		return false
 	}
-	records := make([]*kgo.Record, 1+wr.IntN(8))
-	for i := range records {
-		records[i] = wr.next(ledgerTopic)
+	var records []*kgo.Record
+	for range 1 + wr.IntN(8) {
+		records = append(records, wr.next(ledgerTopic))
 	}
 	const abortPercent = 25
 	txn, dice := Transaction{Outcome: Aborted}, wr.IntN(100)

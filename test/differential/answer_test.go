@@ -172,11 +172,12 @@ func (w *world) textOf(field string, value any) string {
 		}
 		return cmp.Or(w.aliases[fmt.Sprint(v)], "unknown id")
 	case int64:
-		if field == "ProducerID" && v >= 0 {
+		switch {
+		case field == "ProducerID" && v >= 0:
 			return cmp.Or(w.aliases[fmt.Sprint("producer", v)], "unknown producer")
-		} else if strings.Contains(field, "Time") && v >= startMs {
+		case strings.Contains(field, "Time") && v >= startMs:
 			return "now"
-		} else if strings.Contains(field, "Time") && v >= pastMs {
+		case strings.Contains(field, "Time") && v >= pastMs:
 			return fmt.Sprint("past+", v-pastMs)
 		}
 	case int32:

@@ -142,10 +142,10 @@ func consumerGroupHeartbeat(w *world) kmsg.Request {
 		w.remark = " at an earlier epoch"
 	}
 	w.learn = func(response kmsg.Response) {
-		switch r := response.(*kmsg.ConsumerGroupHeartbeatResponse); {
-		case r.ErrorCode == kerr.FencedMemberEpoch.Code || r.ErrorCode == kerr.UnknownMemberID.Code:
+		switch r := response.(*kmsg.ConsumerGroupHeartbeatResponse); r.ErrorCode {
+		case kerr.FencedMemberEpoch.Code, kerr.UnknownMemberID.Code:
 			m.epoch = -1
-		case r.ErrorCode == 0:
+		case 0:
 			m.id, m.epoch = name, r.MemberEpoch
 			if r.Assignment != nil && w.remark == "" { // only Firn repeats the assignment for an earlier epoch
 				m.owned = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
