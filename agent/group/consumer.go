@@ -57,6 +57,10 @@ type subscription struct {
 	protocols        protocols
 }
 
+func (s subscription) sameTopics(other subscription) bool {
+	return slices.Equal(s.topics, other.topics) && s.regex == other.regex
+}
+
 // progress is how far a member is on the way to its target.
 type progress struct {
 	epoch, previousEpoch int32
@@ -246,7 +250,7 @@ func (c *consumerGroup) enrol(op *coordinator.Op, id string, instanceID *string)
 // update takes in what a member now says, and moves the group and the member on. owned is nil if the member did not say.
 func (c *consumerGroup) update(op *coordinator.Op, m *consumerMember, client Client, next subscription, owned assignment) {
 	cluster, old := c.shard.cluster(), m.subscription
-	resubscribed := !slices.Equal(old.topics, next.topics) || old.regex != next.regex
+	resubscribed := !old.sameTopics(next)
 	var formerAssignor string
 	if old.assignor != next.assignor {
 		formerAssignor = c.assignorName(cluster.Config())

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -20,22 +21,38 @@ type (
 	heartbeatResponse = kmsg.ConsumerGroupHeartbeatResponse
 )
 
+// resubscribePause holds back the answer that takes partitions from a member because it has just changed its subscription.
+// librdkafka stalls for good if it is unsubscribed in the middle of a revocation, so a run of such calls is given time to end.
+const resubscribePause = 50 * time.Millisecond
+
 // ConsumerHeartbeat is all of KIP-848's protocol: joining, leaving, staying alive and following the assignment.
 func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client Client, request *heartbeatRequest) (*heartbeatResponse, error) {
 	if err := checkHeartbeat(request, c.cluster().Config()); err != nil {
 		return nil, err
 	}
-	return do(ctx, c, request.Group, func(s *shard, op *coordinator.Op) (*heartbeatResponse, error) {
+	answer, err := do(ctx, c, request.Group, func(s *shard, op *coordinator.Op) (heartbeatAnswer, error) {
 		group, err := s.consumerGroup(op, request.Group, request.MemberEpoch == joiningEpoch)
 		if err != nil {
-			return nil, err
+			return heartbeatAnswer{}, err
 		}
 		defer group.save(op)
 		if request.MemberEpoch < 0 {
-			return group.leave(op, request)
+			response, err := group.leave(op, request)
+			return heartbeatAnswer{response: response}, err
 		}
 		return group.heartbeat(op, client, request)
 	})
+	if err != nil {
+		return nil, err
+	}
+	time.Sleep(answer.pause)
+	return answer.response, nil
+}
+
+// heartbeatAnswer is a response, and how long to wait, outside the shard, before sending it.
+type heartbeatAnswer struct {
+	response *heartbeatResponse
+	pause    time.Duration
 }
 
 func checkHeartbeat(request *heartbeatRequest, config *Config) error {
@@ -99,7 +116,7 @@ func randomMemberID() string {
 	return base64.RawURLEncoding.EncodeToString(id[:])
 }
 
-func (c *consumerGroup) heartbeat(op *coordinator.Op, client Client, request *heartbeatRequest) (*heartbeatResponse, error) {
+func (c *consumerGroup) heartbeat(op *coordinator.Op, client Client, request *heartbeatRequest) (heartbeatAnswer, error) {
 	var owned assignment
 	if request.Topics != nil {
 		owned = assignment{}
@@ -111,10 +128,11 @@ func (c *consumerGroup) heartbeat(op *coordinator.Op, client Client, request *he
 	}
 	m, err := c.sender(op, request, owned)
 	if err != nil {
-		return nil, err
+		return heartbeatAnswer{}, err
 	}
-	before, missedAnswer := m.assigned, request.MemberEpoch != m.epoch
-	c.update(op, m, client, m.amended(request), owned)
+	before, missedAnswer, next := m.assigned, request.MemberEpoch != m.epoch, m.amended(request)
+	resubscribed := !m.sameTopics(next)
+	c.update(op, m, client, next, owned)
 
 	interval := c.shard.cluster().Timing(c.id).HeartbeatInterval
 	response := &heartbeatResponse{Version: request.Version, MemberID: new(m.id), MemberEpoch: m.epoch, HeartbeatIntervalMillis: int32(interval.Milliseconds())}
@@ -126,7 +144,11 @@ func (c *consumerGroup) heartbeat(op *coordinator.Op, client Client, request *he
 			response.Assignment.Topics = append(response.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: t.id, Partitions: t.partitions})
 		}
 	}
-	return response, nil
+	answer := heartbeatAnswer{response: response}
+	if resubscribed && m.revoking.overlaps(before) {
+		answer.pause = resubscribePause
+	}
+	return answer, nil
 }
 
 // sender finds or enrols the member behind a heartbeat.

@@ -202,6 +202,33 @@ func TestAssignmentIntervalPacesTheAssignor(t *testing.T) {
 	})
 }
 
+func TestOnlyARevocationByTheMembersOwnNewSubscriptionIsHeldBack(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		wait := func(c *consumerClient) time.Duration {
+			start := time.Now()
+			require.NoError(t, c.heartbeat())
+			return time.Since(start)
+		}
+		first, second := w.consumerClient("1", "a"), w.consumerClient("2", "a")
+		require.Zero(t, wait(first), "a join")
+		w.settle(second)
+		require.Zero(t, wait(first), "a revocation for another member")
+		require.Len(t, first.owned, 2)
+		second.leave(leavingEpoch)
+		w.settle(first)
+		first.topics = []string{"a", "b"}
+		require.Zero(t, wait(first), "a wider subscription")
+
+		first.topics = []string{"b"}
+		waited := make(chan time.Duration)
+		go func() { waited <- wait(first) }()
+		w.pass(time.Millisecond)
+		require.Zero(t, wait(second), "the rest of the group")
+		require.Equal(t, resubscribePause, <-waited)
+		require.Zero(t, wait(first), "the confirmation")
+	})
+}
+
 func TestChangeThatCannotBeStoredIsUndone(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.settle(w.consumerClient("1", "a"))
