@@ -23,6 +23,14 @@ type Cluster struct {
 	LastAgentEpoch int64 `json:"lastAgentEpoch,omitempty"`
 	// NextProducerID starts the next block of producer ids.
 	NextProducerID int64 `json:"nextProducerId,omitempty"`
+	// Former holds the latest deleted topics whose leaders had changed, oldest first.
+	Former []FormerTopic `json:"former,omitempty"`
+}
+
+// FormerTopic is the highest leader epoch that clients may remember for a name.
+type FormerTopic struct {
+	Name        string `json:"name"`
+	LeaderEpoch int32  `json:"leaderEpoch"`
 }
 
 // Record stores the cluster.

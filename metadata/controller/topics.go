@@ -228,9 +228,10 @@ func (c *creation) checkRoom(partitionCount int) error {
 // add gives placed partitions their first leaders, and appends them to the topic.
 func (c *creation) add(t *metadata.Topic, partitions []metadata.Partition) {
 	c.room -= len(partitions)
+	epoch := firstLeaderEpoch(c.img.Cluster.Former, t.Name)
 	for i, p := range partitions {
 		p.ISR = where(p.Replicas, c.staying)
-		p.Leader, p.SoleSynced = p.ISR[0], len(p.ISR) == 1
+		p.Leader, p.LeaderEpoch, p.SoleSynced = p.ISR[0], epoch, len(p.ISR) == 1
 		c.records = append(c.records, p.Record(t.ID, int32(len(t.Partitions)+i)))
 	}
 }
@@ -284,7 +285,7 @@ func (e DeleteTopics) decide(d *decision) {
 		}
 		return d.img.TopicByID(ref.ID)
 	}
-	mentions := occurrences(e.Topics, find)
+	mentions, former := occurrences(e.Topics, find), d.img.Cluster.Former
 	for _, ref := range e.Topics {
 		t := find(ref)
 		result := TopicResult{ID: ref.ID, Name: ref.Name}
@@ -292,8 +293,13 @@ func (e DeleteTopics) decide(d *decision) {
 			result = TopicResult{ID: t.ID, Name: t.Name}
 		}
 		d.result.Topics = append(d.result.Topics, result)
-		d.answer(d.deleteTopic(ref, t, mentions[t]))
+		err := d.deleteTopic(ref, t, mentions[t])
+		if err == nil {
+			former = withFormer(former, t)
+		}
+		d.answer(err)
 	}
+	d.editCluster(func(c *metadata.Cluster) { c.Former = former })
 }
 
 func (d *decision) deleteTopic(ref TopicRef, t *metadata.Topic, mentions int) error {
