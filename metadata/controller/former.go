@@ -29,7 +29,7 @@ func withFormer(former []metadata.FormerTopic, t *metadata.Topic) []metadata.For
 	if epoch == 0 {
 		return former
 	}
-	others := slices.DeleteFunc(slices.Clone(former), func(old metadata.FormerTopic) bool { return old.Name == t.Name })
-	former = append(others, metadata.FormerTopic{Name: t.Name, LeaderEpoch: epoch})
+	former = slices.DeleteFunc(slices.Clone(former), func(old metadata.FormerTopic) bool { return old.Name == t.Name })
+	former = append(former, metadata.FormerTopic{Name: t.Name, LeaderEpoch: epoch})
 	return former[max(0, len(former)-maxFormerTopics):]
 }
