@@ -100,3 +100,11 @@ func TestDevSaysWhereItIsAndParksWhenStopped(t *testing.T) {
 	require.NoError(t, execute(t.Context(), &survey, "cluster", "recover", "--yes", "--bucket", bucketURL))
 	require.Contains(t, survey.String(), "the cluster is parked")
 }
+
+func TestNoVariableConfirmsALoss(t *testing.T) {
+	t.Setenv("FIRN_YES", "true")
+	command, _, err := newRootCommand().Find([]string{"cluster", "recover"})
+	require.NoError(t, err)
+	require.NoError(t, readVariables(command.Flags()))
+	require.Equal(t, "false", command.Flags().Lookup("yes").Value.String())
+}

@@ -23,12 +23,12 @@ func variableOf(flag string) string {
 // clean drops what editors and shells leave around a value.
 func clean(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) }
 
-// readVariables fills each flag that the command line left out from its variable.
+// readVariables fills each flag that the command line left out from its variable. A loss is never confirmed that way.
 func readVariables(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := variableOf(flag.Name)
 		text := clean(os.Getenv(name))
-		if flag.Changed || text == "" || flag.Name == "help" || flag.Name == "version" {
+		if flag.Changed || text == "" || flag.Name == "help" || flag.Name == "version" || flag.Name == "yes" {
 			return
 		}
 		for _, value := range splitVariable(flag, text) {
