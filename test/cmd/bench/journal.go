@@ -10,7 +10,7 @@ import (
 	"firn/test/harness"
 )
 
-// journal is a table that also goes to a file, so that a long session can be run in parts.
+// journal is a table that also goes to a file, so that a long benchmark can be run in parts.
 type journal struct {
 	table
 	file *os.File // nil if nothing is saved

@@ -53,6 +53,7 @@ func rows() []row {
 		{name: "compaction", about: "Produce to 10,000 keys and compact", setup: three, run: compaction(10_000)},
 		{name: "cleaner", about: "Compact a written topic to 10,000 keys", setup: three, run: cleaner(10_000)},
 		{name: "cleaner-half", about: "Compact a written topic, whose every batch loses half", setup: three, run: cleanHalf},
+		{name: "beside-compaction", about: "End to end at 10%, beside that compaction", setup: three, run: latencyBesideCompaction, once: true},
 		{name: "transactions", about: "16 producers, transactions of 10 records", setup: three, run: transactions(16, 10)},
 		{name: "commits", about: "50 groups committing offsets", setup: three, run: commits(50)},
 		{name: "rebalance", about: "Rebalance of 200 members", setup: three, run: rebalance(200), once: true},

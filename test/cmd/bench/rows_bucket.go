@@ -78,17 +78,31 @@ func cleaner(keys int) func(*trial) {
 }
 
 // cleanHalf is the cleaner's hardest case: every batch loses half its records, and is written again.
-func cleanHalf(t *trial) { t.clean(func(record int64) int64 { return record / 2 }) }
+func cleanHalf(t *trial) { t.clean(twiceEach) }
 
-// clean writes, rolls and uploads a topic under the delete policy, so that nobody does any of the work beforehand.
+func twiceEach(record int64) int64 { return record / 2 }
+
 func (t *trial) clean(keyOf func(record int64) int64) {
+	compact := t.writeUncompacted(keyOf)
+	t.measure(func(context.Context) work { return compact() })
+}
+
+// latencyBesideCompaction measures for as long as the cleaner's hardest case takes.
+func latencyBesideCompaction(t *trial) {
+	t.topRate()
+	compact := t.writeUncompacted(twiceEach)
+	t.timeDeliveries(0.1, func(context.Context) { compact() })
+}
+
+// writeUncompacted writes, rolls and uploads a topic under the delete policy, so that nobody does any of the work beforehand.
+func (t *trial) writeUncompacted(keyOf func(record int64) int64) (compact func() work) {
 	const segmentAge = 3 * time.Second
 	topic := t.name()
 	t.CreateTopic(topic, t.plan.partitions, fmt.Sprint("segment.ms=", segmentAge.Milliseconds()))
 	t.topics = append(t.topics, topic)
 	p, probe := t.producer(topic, traffic{batchBytes: largeBatchBytes}), t.newProbe(topic)
-	defer p.Close()
-	defer probe.Close()
+	t.Cleanup(p.Close)
+	t.Cleanup(probe.Close)
 	for p.records < t.plan.maxBytes/int64(t.plan.recordBytes) {
 		record := p.next()
 		record.Key = binary.BigEndian.AppendUint64(nil, uint64(keyOf(p.records)))
@@ -99,13 +113,13 @@ func (t *trial) clean(keyOf func(record int64) int64) {
 	harness.Sleep(t.Context(), segmentAge+time.Second)
 	probe.nudge()
 	t.waitForUploads()
-	t.measure(func(context.Context) work {
+	return func() work {
 		altered, err := kadm.NewClient(p.Client).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, topic)
 		require.NoError(t, err)
 		require.NoError(t, altered[0].Err)
 		probe.await(func() {})
 		return sent
-	})
+	}
 }
 
 // A probe tells when compaction has reached the end of every partition, by a deleted record there.

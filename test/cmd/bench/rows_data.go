@@ -145,14 +145,24 @@ func (t *trial) topRate() float64 {
 }
 
 func latency(share float64) func(*trial) {
-	return func(t *trial) {
-		rate, topic := share*t.topRate(), t.topic(t.plan.partitions)
-		p := t.producer(topic, traffic{options: []kgo.Opt{kgo.ProducerLinger(0)}})
-		defer p.Close()
-		r := t.read(topic, true)
-		harness.Sleep(t.Context(), time.Second) // for the reader's first fetches
-		t.measure(func(ctx context.Context) work { return r.until(p.pace(ctx, rate).bytes) })
-	}
+	return func(t *trial) { t.timeDeliveries(share, func(ctx context.Context) { <-ctx.Done() }) }
+}
+
+// timeDeliveries sends at a share of the top rate until meanwhile returns.
+func (t *trial) timeDeliveries(share float64, meanwhile func(context.Context)) {
+	rate, topic := share*t.topRate(), t.topic(t.plan.partitions)
+	p := t.producer(topic, traffic{options: []kgo.Opt{kgo.ProducerLinger(0)}})
+	defer p.Close()
+	r := t.read(topic, true)
+	harness.Sleep(t.Context(), time.Second) // for the reader's first fetches
+	t.measure(func(ctx context.Context) work {
+		sending, stop := context.WithCancel(t.Context())
+		go func() {
+			defer stop()
+			meanwhile(ctx)
+		}()
+		return r.until(p.pace(sending, rate).bytes)
+	})
 }
 
 // A source fills a topic for catchUp and says how many bytes it holds.
