@@ -37,7 +37,9 @@ func TestRealMinIOKeepsTheContract(t *testing.T) {
 			runContract(t, b)
 			damaged := Bytes([]byte("whole"))
 			damaged.CRC32C++
-			require.ErrorIs(t, b.Put(t.Context(), "damaged", damaged), errRefused)
+			require.ErrorContains(t, b.Put(t.Context(), "damaged", damaged), "ChecksumMismatch")
+			_, _, err := b.Get(t.Context(), "damaged")
+			require.ErrorIs(t, err, ErrNotFound)
 			require.ErrorIs(t, Check(t.Context(), openRemote(t, sdk, address, "absent")), ErrNoBucket)
 		})
 	}
