@@ -12,12 +12,13 @@ import (
 
 const (
 	scanBufferBytes   = 256 << 10
+	maxPooledBytes    = 2 << 20
 	headerWindowBytes = 8 << 10
 	magicPosition     = 16
 )
 
 var (
-	scanBuffers = sync.Pool{New: func() any { return new([scanBufferBytes]byte) }}
+	scanBuffers = sync.Pool{New: func() any { return new(make([]byte, scanBufferBytes)) }}
 	// errStop ends a scan early without being a failure.
 	errStop = errors.New("stop")
 )
@@ -29,17 +30,23 @@ type cursor struct {
 	position  int64
 	sizeBytes int64
 
-	pooled *[scanBufferBytes]byte
+	pooled *[]byte
 	buffer []byte
 	window []byte // the bytes from position on that were read already
 }
 
 func newCursor(file io.ReaderAt, path string, position, sizeBytes int64) *cursor {
-	pooled := scanBuffers.Get().(*[scanBufferBytes]byte)
-	return &cursor{file: file, path: path, position: position, sizeBytes: sizeBytes, pooled: pooled, buffer: pooled[:]}
+	pooled := scanBuffers.Get().(*[]byte)
+	return &cursor{file: file, path: path, position: position, sizeBytes: sizeBytes, pooled: pooled, buffer: *pooled}
 }
 
-func (c *cursor) close() { scanBuffers.Put(c.pooled) }
+// close keeps a buffer that has grown, or every read of large batches would allocate one.
+func (c *cursor) close() {
+	if len(c.buffer) <= maxPooledBytes {
+		*c.pooled = c.buffer
+	}
+	scanBuffers.Put(c.pooled)
+}
 
 func (c *cursor) more() bool { return c.position < c.sizeBytes }
 
