@@ -15,7 +15,7 @@ type panel struct {
 }
 
 var panels = []panel{
-	{"Throughput or time", []metric{megabytesPerSecond, operationsPerSecond, timeTaken}, 2},
+	{"Speed", []metric{megabytesPerSecond, operationsPerSecond, timeTaken}, 2},
 	{"Broker CPU", []metric{cpuPerGigabyte, cpuPerOperation, cpuPercent}, 2},
 	{"p99", []metric{p99}, 2},
 	{"Memory", []metric{memory}, 10},
