@@ -13,12 +13,6 @@ import (
 	"firn/test/harness"
 )
 
-// quickGroups spares the tests the waits that are meant for large groups.
-var quickGroups = []string{
-	"group.initial.rebalance.delay.ms=0", "offsets.topic.num.partitions=3", "transaction.state.log.num.partitions=3",
-	"group.consumer.heartbeat.interval.ms=200", "group.consumer.min.heartbeat.interval.ms=200",
-}
-
 // passes runs a program that prints "ok" and a name for each scenario that it gets through.
 func passes(t *testing.T, program harness.Command, scenarios int) {
 	output := program.Output(t)
@@ -41,6 +35,6 @@ func consume(t *testing.T, c *harness.Cluster, group string, count int) (values 
 }
 
 func TestPythonClients(t *testing.T) {
-	c := harness.StartCluster(t, 1, quickGroups...)
+	c := harness.StartCluster(t, 1, harness.QuickGroups...)
 	passes(t, harness.Python(t, "testdata/clients.py", c.Bootstrap()), 13)
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestJavaClients(t *testing.T) {
-	c := harness.StartCluster(t, 1, append(quickGroups, "num.partitions=4")...)
+	c := harness.StartCluster(t, 1, append(harness.QuickGroups, "num.partitions=4")...)
 	const common = 8
 	for _, client := range []struct {
 		tool, protocol string

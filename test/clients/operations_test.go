@@ -13,7 +13,7 @@ import (
 )
 
 func TestO4G6ARecreatedTopicStartsAfreshOnAnAgentThatMissedItsDeletion(t *testing.T) {
-	f := harness.StartFirn(t, harness.FirnOptions{Agents: 3, Settings: quickGroups})
+	f := harness.StartFirn(t, harness.FirnOptions{Agents: 3, Settings: harness.QuickGroups})
 	f.WaitVoters()
 	write := func(values ...string) {
 		producer := f.Client(kgo.DefaultProduceTopic("orders"))

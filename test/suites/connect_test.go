@@ -22,7 +22,7 @@ import (
 
 func TestDistributedConnectWritesExactlyOnceThoughAWorkerIsKilled(t *testing.T) {
 	t.Parallel()
-	c, plugins := harness.StartCluster(t, 3, quickGroups...), buildConnectors(t)
+	c, plugins := harness.StartCluster(t, 3, harness.QuickGroups...), buildConnectors(t)
 	addresses := []string{harness.FreeAddress(t), harness.FreeAddress(t)}
 	workers := []*harness.Process{startWorker(t, c, plugins, addresses[0]), startWorker(t, c, plugins, addresses[1])}
 	file := save(t, "")

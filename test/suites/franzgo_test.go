@@ -46,7 +46,7 @@ func TestFranzGosOwnSuite(t *testing.T) {
 
 func runFranzGo(t *testing.T, suite string) {
 	harness.Command{Args: []string{"ip", "link", "set", "lo", "up"}}.Output(t)
-	c := harness.StartCluster(t, 3, quickGroups...)
+	c := harness.StartCluster(t, 3, harness.QuickGroups...)
 	withLogin := harness.NewFirn(t, harness.FirnOptions{
 		Settings: []string{"listener.security.protocol.map=DEFAULT:SASL_PLAINTEXT"},
 		Env:      []string{"FIRN_SECRET=" + harness.FleetSecret, "FIRN_ADMIN_PASSWORD=" + harness.AdminPassword},

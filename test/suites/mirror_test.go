@@ -30,8 +30,8 @@ type migration struct {
 
 func TestMirrorMakerMovesATopicAndItsGroupToFirnAndBack(t *testing.T) {
 	t.Parallel()
-	kafka := harness.StartKafka(t, harness.KafkaOptions{Settings: quickGroups})
-	firn := harness.StartFirn(t, harness.FirnOptions{Agents: 3, Settings: quickGroups}).Cluster
+	kafka := harness.StartKafka(t, harness.KafkaOptions{Settings: harness.QuickGroups})
+	firn := harness.StartFirn(t, harness.FirnOptions{Agents: 3, Settings: harness.QuickGroups}).Cluster
 	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "migrating.md"))
 	require.NoError(t, err)
 	_, there, _ := strings.Cut(string(page), "```properties\n")

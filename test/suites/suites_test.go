@@ -16,12 +16,6 @@ import (
 	"firn/test/harness"
 )
 
-// quickGroups spares the tests the waits that are meant for large groups.
-var quickGroups = []string{
-	"group.initial.rebalance.delay.ms=0", "offsets.topic.num.partitions=3", "transaction.state.log.num.partitions=3",
-	"group.consumer.heartbeat.interval.ms=200", "group.consumer.min.heartbeat.interval.ms=200",
-}
-
 // save writes text to a new file and returns its path.
 func save(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "file")
