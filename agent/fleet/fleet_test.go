@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"firn/agent/fleet"
 	"firn/agent/peer"
@@ -39,6 +40,8 @@ type testAgent struct {
 	node     *peer.Node
 	store    *store.Store
 	registry *prometheus.Registry
+	// afterCommit, if set, is taken by the next commit that changes something, which then reports a failure.
+	afterCommit atomic.Pointer[func()]
 	// stopReplicas waits for the stand-in for the replicas to end.
 	stopReplicas func()
 }
@@ -78,11 +81,27 @@ func (a *testAgent) start() error {
 	if a.store, err = store.Open(a.ctx(), store.Options{Dir: filepath.Join(a.folder, "metadata"), Bucket: a.bucket, Peers: a.node, Logger: logger}); err != nil {
 		return err
 	}
-	a.Member, err = fleet.Join(a.ctx(), fleet.Options{Store: a.store, Peers: a.node, LogDir: filepath.Join(a.folder, "logs"), Logger: logger, Metrics: a.registry})
+	a.Member, err = fleet.Join(a.ctx(), fleet.Options{Store: lossyStore{a.store, a}, Peers: a.node, LogDir: filepath.Join(a.folder, "logs"), Logger: logger, Metrics: a.registry})
 	if err == nil {
 		a.startReplicas()
 	}
 	return err
+}
+
+type lossyStore struct {
+	*store.Store
+	agent *testAgent
+}
+
+func (s lossyStore) Commit(ctx context.Context, basis *metadata.Image, records []metadata.Record) (*metadata.Image, error) {
+	committed, err := s.Store.Commit(ctx, basis, records)
+	if err == nil && len(records) > 0 {
+		if then := s.agent.afterCommit.Swap(nil); then != nil {
+			(*then)()
+			return nil, errors.New("the answer was lost")
+		}
+	}
+	return committed, err
 }
 
 func (a *testAgent) kill() {
@@ -229,6 +248,47 @@ func TestControllerIsReplacedWhenKilledAndWhenSilent(t *testing.T) {
 		require.Equal(t, id, victim.ID())
 		victim.awaitISR(3)
 	}
+}
+
+func TestAnAdministratorsChangeSucceedsThoughTheControllersAnswerIsLost(t *testing.T) {
+	t.Parallel()
+	a := startFleet(t, 1)[0]
+	a.create("t", 1)
+	submit := func(event controller.Event, meanwhile func()) controller.Result {
+		a.afterCommit.Store(&meanwhile)
+		result, err := a.Submit(a.ctx(), event)
+		require.NoError(t, err, "%T", event)
+		require.Nil(t, a.afterCommit.Load())
+		return result
+	}
+	acl := metadata.ACL{
+		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "t", PatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: "User:ada", Host: "*", Operation: kmsg.ACLOperationRead, Permission: kmsg.ACLPermissionTypeAllow,
+	}
+	for _, event := range []controller.Event{
+		controller.CreatePartitions{Topics: []controller.NewPartitions{{Name: "t", Count: 9}}},
+		controller.AlterUsers{Changes: []controller.UserChange{{Name: "ada", Mechanism: metadata.ScramSHA256, Credential: &metadata.Credential{Iterations: 4096}}}},
+		controller.AlterUsers{Changes: []controller.UserChange{{Name: "ada", Mechanism: metadata.ScramSHA256}}},
+		controller.CreateACLs{ACLs: []metadata.ACL{acl}},
+	} {
+		result := submit(event, func() {})
+		require.NoError(t, result.FirstErr(), "%T", event)
+	}
+	result := submit(controller.DeleteACLs{Filters: []controller.ACLFilter{{
+		ResourceType: acl.ResourceType, PatternType: acl.PatternType, Operation: acl.Operation, Permission: acl.Permission,
+	}}}, func() {})
+	require.Equal(t, [][]metadata.ACL{{acl}}, result.ACLs)
+
+	deleted, remade := a.Image().Topic("t").ID, controller.NewTopicID()
+	result = submit(controller.DeleteTopics{Topics: []controller.TopicRef{{Name: "t"}, {Name: "missing"}}}, func() {
+		img := a.store.Image()
+		records, _ := controller.Decide(img, controller.CreateTopics{Topics: []controller.NewTopic{{ID: remade, Name: "t", Partitions: 1, ReplicationFactor: 1}}}, time.Now())
+		_, _ = a.store.Commit(t.Context(), img, records)
+	})
+	require.NoError(t, result.Err(0))
+	require.Equal(t, deleted, result.Topics[0].ID)
+	require.ErrorIs(t, result.Err(1), kerr.UnknownTopicOrPartition)
+	require.NotNil(t, a.Image().TopicByID(remade), "the repeat deleted a new topic of the same name")
 }
 
 func TestWholeFleetRestartsAtNewAddresses(t *testing.T) {

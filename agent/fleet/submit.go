@@ -77,18 +77,26 @@ func isAdministrative(event controller.Event) bool {
 	return false
 }
 
-// isRepeatable reports whether deciding an event twice gives as true an answer as deciding it once.
-func isRepeatable(event controller.Event) bool {
-	switch event.(type) {
-	case controller.Register, controller.Drain, controller.Confirm, controller.AllocateProducerIDs, controller.DeleteRecords,
-		controller.CreateTopics, controller.EnsureInternalTopic, controller.AlterConfigs, controller.CreateACLs, controller.AlterQuotas:
-		return true
+// send has the controller decide, and asks again if the answer was lost with it.
+func (m *Member) send(ctx context.Context, event controller.Event) (outcome, error) {
+	before := m.Image()
+	decided, err := m.deliver(ctx, event)
+	if err == nil {
+		return decided, nil
 	}
-	return false
+	repeat, repeatable := controller.NewRepeat(before, event, time.Now())
+	for err != nil {
+		if !repeatable || m.life.Err() != nil || !sleep(ctx, retryPause) {
+			return decided, err
+		}
+		decided, err = m.deliver(ctx, repeat.Event)
+	}
+	repeat.Amend(&decided.Result)
+	return decided, nil
 }
 
-// send follows the controller from agent to agent until one decides.
-func (m *Member) send(ctx context.Context, event controller.Event) (outcome, error) {
+// deliver follows the controller from agent to agent until one may have decided.
+func (m *Member) deliver(ctx context.Context, event controller.Event) (outcome, error) {
 	envelope, err := controller.Wrap(event)
 	if err != nil {
 		return outcome{}, err
@@ -100,7 +108,7 @@ func (m *Member) send(ctx context.Context, event controller.Event) (outcome, err
 		}
 		decided, err := m.call(ctx, target, envelope)
 		hadNoEffect := errors.Is(err, kerr.NotController) || errors.Is(err, syscall.ECONNREFUSED)
-		if err == nil || !hadNoEffect && !isRepeatable(event) || m.life.Err() != nil || !sleep(ctx, retryPause) {
+		if !hadNoEffect || m.life.Err() != nil || !sleep(ctx, retryPause) {
 			return decided, err
 		}
 	}
