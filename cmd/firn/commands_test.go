@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -69,11 +71,19 @@ func retentionAndCompaction(s shell, _ *agenttest.Fleet) {
 }
 
 func linesAsEditorsSaveThem(s shell, _ *agenttest.Fleet) {
-	inputs := []string{"a\t1\nb\t2\n", "\ufeffa\t1\r\n\r\nb\t2", "\xff\xfea\x00\t\x001\x00\r\x00\n\x00b\x00\t\x002\x00"}
+	inputs := []string{"a\t1\nb\t2\n", "a\t1\rb\t2\r", "\ufeffa\t1\r\n\r\nb\t2", "\xff\xfea\x00\t\x001\x00\r\x00\n\x00b\x00\t\x002\x00"}
 	for _, input := range inputs {
 		s.pipe(input).run(`produce lines -K \t`)
 	}
 	require.Equal(s.t, strings.Repeat("a=1\nb=2\n", len(inputs)), s.run("consume lines -e -K ="))
+
+	lines := bufio.NewScanner(iotest.OneByteReader(strings.NewReader("a\r\nbb\r\rc\n\nd")))
+	lines.Split(splitLines())
+	var got []string
+	for lines.Scan() {
+		got = append(got, lines.Text())
+	}
+	require.Equal(s.t, []string{"a", "bb", "", "c", "", "d"}, got)
 }
 
 func jsonCopy(s shell, _ *agenttest.Fleet) {

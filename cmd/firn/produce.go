@@ -46,7 +46,7 @@ func newProduceCommand() *cobra.Command {
 		Long: `Write each line of standard input to a topic, which is created if the cluster allows that.
 It exits 0 only once every record has been acknowledged by all in-sync replicas.
 
-Line ends (LF or CRLF) and a byte order mark are dropped, and empty lines are skipped.
+Line ends (LF, CRLF or CR) and a byte order mark are dropped, and empty lines are skipped.
 With --input raw, all of the input becomes one record, byte for byte.`,
 		Example: "  echo hello | firn produce greetings\n  echo ada:London | firn produce cities --key-separator :\n" +
 			"  firn consume orders --to-end --json | firn produce orders-copy --input json",

@@ -76,6 +76,7 @@ func (in *recordInput) read(source io.Reader, send func(*kgo.Record) bool) error
 	}
 	lines := bufio.NewScanner(transform.NewReader(source, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), maxInputBytes)
+	lines.Split(splitLines())
 	number := 1
 	for ; lines.Scan(); number++ {
 		record, err := in.parse(lines.Bytes())
@@ -92,10 +93,31 @@ func (in *recordInput) read(source io.Reader, send func(*kgo.Record) bool) error
 	return lines.Err()
 }
 
+// splitLines ends a line at LF, CRLF or CR, as Kafka's console producer does.
+func splitLines() bufio.SplitFunc {
+	searched := 0 // a long line arrives in many small reads
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		end := len(data)
+		if i := bytes.IndexAny(data[searched:], "\r\n"); i >= 0 {
+			end = searched + i
+		}
+		rest := data[end:]
+		if len(data) == 0 || !atEOF && (len(rest) == 0 || string(rest) == "\r") {
+			searched = end
+			return 0, nil, nil
+		}
+		searched = 0
+		if bytes.HasPrefix(rest, []byte("\r\n")) {
+			return end + 2, data[:end], nil
+		}
+		return min(end+1, len(data)), data[:end], nil
+	}
+}
+
 // parse returns nil for a line that is skipped.
 func (in *recordInput) parse(line []byte) (*kgo.Record, error) {
 	switch {
-	case len(bytes.Trim(line, " \r")) == 0:
+	case len(bytes.Trim(line, " ")) == 0:
 		in.blankLines++
 		return nil, nil
 	case in.format == "json":

@@ -74,7 +74,7 @@ func readSecret(name string) (string, error) {
 }
 
 // withLF keeps a secret of several lines, as `openssl rand -base64 64` prints, the same on every system.
-func withLF(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
+func withLF(text string) string { return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text) }
 
 // readFleetSecrets returns the secret that signs and, during a rotation, the other one that is accepted.
 func readFleetSecrets() ([]string, error) {
