@@ -60,7 +60,8 @@ func problems(list []string) g.Node {
 
 func waits(list []controller.Wait) g.Node {
 	rows := g.Map(list[:min(len(list), maxShownWaits)], func(w controller.Wait) g.Node {
-		return h.Li(g.Text(shown(w.Reason)), h.Br(), faint("To stop waiting and accept the risk: "), h.Code(g.Text(w.Command)))
+		return h.Li(g.Text(shown(w.Reason)),
+			g.If(w.Command != "", g.Group{h.Br(), faint("To stop waiting and accept the risk: "), h.Code(g.Text(w.Command))}))
 	})
 	return g.If(len(list) > 0, notice("bad",
 		h.Strong(g.Text("Firn is waiting rather than risk acknowledged writes.")), h.Ul(rows),

@@ -31,6 +31,7 @@ type Store interface {
 	Commit(ctx context.Context, basis *metadata.Image, records []metadata.Record) (*metadata.Image, error)
 	Self() store.Voter
 	Voters() []store.Voter
+	VotersAnswer() bool
 	ChangeVoters(ctx context.Context, basis *metadata.Image, voters []store.Voter) error
 	Park(ctx context.Context, basis *metadata.Image) error
 	Parked() bool

@@ -74,9 +74,10 @@ var (
 
 // waitCommands leave out topic names and numbers, which would make the labels unbounded.
 var waitCommands = map[controller.WaitKind]string{
-	controller.WaitForReplica: "firn topic elect --unclean TOPIC",
-	controller.WaitForCopies:  "firn cluster set default.replication.factor=N, or firn topic alter TOPIC --replicas N",
-	controller.WaitForVoters:  "firn cluster recover",
+	controller.WaitForReplica:    "firn topic elect --unclean TOPIC",
+	controller.WaitForCopies:     "firn cluster set default.replication.factor=N, or firn topic alter TOPIC --replicas N",
+	controller.WaitForVoters:     "firn cluster recover",
+	controller.WaitForSlowVoters: "",
 }
 
 // metrics counts decisions as they happen, and reads the rest from the Image when scraped.

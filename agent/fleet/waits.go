@@ -30,8 +30,14 @@ func (m *Member) waitForVoters(img *metadata.Image) []controller.Wait {
 		return nil
 	}
 	voters := m.store.Voters()
+	if m.store.VotersAnswer() {
+		return []controller.Wait{{
+			Kind:   controller.WaitForSlowVoters,
+			Reason: fmt.Sprintf("the metadata cannot change: the voters %v are up, but do not agree in time; look for a starved CPU, a slow disk or a slow link", addresses(voters)),
+		}}
+	}
 	wait := controller.Wait{
-		Kind: controller.WaitForVoters, Command: "firn cluster recover",
+		Kind: controller.WaitForVoters, Command: waitCommands[controller.WaitForVoters],
 		Reason: fmt.Sprintf("the metadata cannot change: waiting for a majority of the voters %v to return with the disks they had", addresses(voters)),
 	}
 	for _, agent := range img.Agents() {

@@ -9,11 +9,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
 
 	"firn/agent/recovery"
 	"firn/metadata/store"
 	"firn/tier/bucket"
 )
+
+const busyNoteInterval = 15 * time.Second
 
 func newClusterRecoverCommand() *cobra.Command {
 	var bucketURL string
@@ -50,6 +53,10 @@ func recoverCluster(cmd *cobra.Command, bucketURL string, confirmed bool) error 
 	if err != nil {
 		return err
 	}
+	warnings := rate.Sometimes{Interval: busyNoteInterval}
+	ctx = bucket.Persist(ctx, func(err error) {
+		warnings.Do(func() { cmd.PrintErrf("Waiting for the bucket, which is busy: %v\n", err) })
+	})
 	// Surveying first finds an unreadable object while nothing has been changed.
 	report, err := recovery.Survey(ctx, b)
 	if err != nil {

@@ -60,6 +60,8 @@ func describeProblems(p *page, cluster *status.Cluster) {
 			break
 		}
 		p.line("Waiting: %s", wait.Reason)
-		p.line("  To accept the loss or the risk instead: %s", wait.Command)
+		if wait.Command != "" {
+			p.line("  To accept the loss or the risk instead: %s", wait.Command)
+		}
 	}
 }

@@ -19,6 +19,8 @@ const (
 	WaitForCopies WaitKind = "copies"
 	// WaitForVoters: the metadata has no quorum. No Image can show this; agents report it themselves.
 	WaitForVoters WaitKind = "voters"
+	// WaitForSlowVoters: the voters are up, but too slow to agree. It ends by itself, and has no command.
+	WaitForSlowVoters WaitKind = "slow_voters"
 )
 
 // Wait is a place where Firn stands still rather than risk acknowledged writes.
@@ -30,7 +32,7 @@ type Wait struct {
 	Agents []int32 `json:"agents,omitempty"`
 	Reason string  `json:"reason"`
 	// Command ends the wait by accepting the loss, or the lower number of copies.
-	Command string `json:"command"`
+	Command string `json:"command,omitempty"`
 }
 
 // Waits lists what the cluster waits for, by topic. It reads every partition.

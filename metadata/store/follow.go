@@ -317,10 +317,7 @@ func (f *follower) noteFailure(err error) {
 	lost := time.Since(f.lostSince)
 	if lost > quietWait && f.ctx.Err() == nil && !f.Parked() {
 		f.metrics.waiting.Set(1)
-		f.warnings.Do(func() {
-			f.logger.Warn("waiting for a majority of the metadata voters: start them on their own disks, or if those are lost for good, accept the loss with the command",
-				"voters", addressesOf(f.Voters()), "command", recoverCommand(f.bucket), "error", err)
-		})
+		f.warnings.Do(func() { f.warnOfWait(err) })
 	}
 	// A last resort against whatever else may wedge NATS. Such a restart is as safe as any other.
 	if lost > f.restartWait<<min(f.restarts, maxRestartDoublings) {
@@ -328,4 +325,14 @@ func (f *follower) noteFailure(err error) {
 		f.dropClusteredHost()
 	}
 	pause(f.ctx, min(retryDelay+lost/50, tailInterval/2), nil)
+}
+
+func (f *follower) warnOfWait(err error) {
+	if f.VotersAnswer() {
+		f.logger.Warn("the metadata voters are up, but do not agree in time: look for a starved CPU, a slow disk or a slow link, and read their logs",
+			"voters", addressesOf(f.Voters()), "error", err)
+		return
+	}
+	f.logger.Warn("waiting for a majority of the metadata voters: start them on their own disks, or if those are lost for good, accept the loss with the command",
+		"voters", addressesOf(f.Voters()), "command", recoverCommand(f.bucket), "error", err)
 }

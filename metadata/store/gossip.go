@@ -98,9 +98,27 @@ func (s *Store) hear(conn net.Conn) (n news, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.local.Cluster.Generation.hasVoter(n.From.StoreID) {
-		s.heard[n.From.StoreID] = n.From.Address
+		s.heard[n.From.StoreID], s.answeredAt[n.From.StoreID] = n.From.Address, time.Now()
 	}
 	return n, nil
+}
+
+// VotersAnswer reports whether a majority of the voters has lately been up on its own disks, however slow the KV is.
+func (s *Store) VotersAnswer() bool { return s.votersAnswered(waitWarningInterval) }
+
+func (s *Store) votersAnswered(within time.Duration) bool {
+	if answered := s.lastLeader.Load(); answered != nil && time.Since(*answered) < vetoWindow {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	voters, up := s.local.Cluster.Generation.Voters, 0
+	for _, voter := range voters {
+		if voter.StoreID == s.storeID || time.Since(s.answeredAt[voter.StoreID]) < within {
+			up++
+		}
+	}
+	return 2*up > len(voters)
 }
 
 func (s *Store) addressOf(voter Voter) string {

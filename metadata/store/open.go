@@ -35,6 +35,9 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	}
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	op := &opener{Options: o, metrics: newMetrics(o.Metrics), warnings: rate.Sometimes{Interval: waitWarningInterval}}
+	ctx = bucket.Persist(ctx, func(err error) {
+		op.warnings.Do(func() { o.Logger.Warn("waiting for the bucket, which is busy", "error", err) })
+	})
 	for {
 		s, err := op.open(ctx)
 		switch {
@@ -212,7 +215,7 @@ func (op *opener) start(l local, seen mark) *Store {
 	s := &Store{
 		dir: op.Dir, bucket: op.Bucket, peers: op.Peers, logger: op.Logger, metrics: op.metrics, storeID: l.StoreID,
 		writing: make(chan struct{}, 1), catchUp: make(wakeup, 1), pollBucket: make(wakeup, 1), askPeers: make(wakeup, 1),
-		local: l, mark: seen, saved: true, changed: make(chan struct{}), heard: map[string]string{},
+		local: l, mark: seen, saved: true, changed: make(chan struct{}), heard: map[string]string{}, answeredAt: map[string]time.Time{},
 		hosts: hosts{running: map[string]*host{}}, restartWait: cmp.Or(op.restartWait, defaultRestartWait),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())

@@ -18,7 +18,7 @@ const (
 	minPollInterval    = 100 * time.Millisecond
 	maxEagerPollDelay  = time.Second
 	pollTimeout        = 5 * time.Second
-	// vetoWindow is how recently the KV must have had a leader for this agent to call the fleet alive.
+	// vetoWindow is how recently a majority of the voters must have answered for this agent to call the fleet alive.
 	vetoWindow = 5 * time.Second
 )
 
@@ -111,7 +111,7 @@ func (s *Store) wantedDescriptor(d descriptor) (descriptor, error) {
 		d.Generation.Voters = slices.Clone(d.Generation.Voters)
 		d.Generation.Voters[seat] = s.Self()
 	}
-	if answered := s.lastLeader.Load(); answered != nil && time.Since(*answered) < vetoWindow {
+	if s.votersAnswered(vetoWindow) {
 		d.Notice = ""
 	}
 	if !fenced {

@@ -124,6 +124,9 @@ func (r *Recovery) giveNotice(ctx context.Context, period time.Duration) error {
 	if err := r.write(ctx); err != nil {
 		return err
 	}
+	// A bucket that refuses this reader may refuse a live fleet too, which must have the whole period to answer.
+	throttled := false
+	ctx = bucket.Persist(ctx, func(error) { throttled = true })
 	for deadline := time.Now().Add(period); time.Now().Before(deadline); {
 		pause(ctx, noticePollInterval, nil)
 		switch err := r.read(ctx); {
@@ -133,6 +136,8 @@ func (r *Recovery) giveNotice(ctx context.Context, period time.Duration) error {
 			return ErrAlive
 		case r.cluster.Notice != notice:
 			return errors.New("another recovery has begun: let it finish")
+		case throttled:
+			throttled, deadline = false, time.Now().Add(period)
 		}
 	}
 	return nil

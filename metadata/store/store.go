@@ -74,20 +74,21 @@ type Store struct {
 	pollBucket wakeup
 	askPeers   wakeup
 
-	mu        sync.Mutex
-	local     local
-	saved     bool // local is on disk
-	mark      mark
-	changed   chan struct{}
-	heard     map[string]string // store id -> the address it last gave us, which may be newer than cluster.json's
-	session   *session
-	pending   *write
-	candidate *generation // prepared, and not yet named by a fence
-	current   bool        // the Image has reached the end of the KV at least once
-	fenced    bool        // the last entry was a park's fence
-	parked    bool
-	leading   bool
-	log       logSize
+	mu         sync.Mutex
+	local      local
+	saved      bool // local is on disk
+	mark       mark
+	changed    chan struct{}
+	heard      map[string]string    // store id -> the address it last gave us, which may be newer than cluster.json's
+	answeredAt map[string]time.Time // store id -> when it last exchanged news
+	session    *session
+	pending    *write
+	candidate  *generation // prepared, and not yet named by a fence
+	current    bool        // the Image has reached the end of the KV at least once
+	fenced     bool        // the last entry was a park's fence
+	parked     bool
+	leading    bool
+	log        logSize
 
 	candidateExpiry  time.Time
 	contentRevision  uint64 // of the last entry that changed anything

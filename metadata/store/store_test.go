@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"net"
 	"os"
 	"testing"
 	"time"
@@ -155,6 +156,42 @@ func TestAMinorityWritesNothing(t *testing.T) {
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	start(t, agents[1])
 	a.mark(1)
+}
+
+// gossipOnly are the links of a voter that is up, but whose KV gets nothing done.
+type gossipOnly struct{ Peers }
+
+func (p gossipOnly) Handle(service string, fn func(net.Conn)) {
+	if service == gossipService {
+		p.Peers.Handle(service, fn)
+	}
+}
+
+func (p gossipOnly) Dial(ctx context.Context, address, service string) (net.Conn, error) {
+	if service != gossipService {
+		return nil, net.ErrClosed
+	}
+	return p.Peers.Dial(ctx, address, service)
+}
+
+func TestVotersThatAnswerButCannotAgreeVetoARecovery(t *testing.T) {
+	t.Parallel()
+	_, agents := startFleet(t, 3)
+	a := agents[0]
+	a.elect(votersOf(agents...))
+	halt(agents[1:]...)
+	vetoes := func() bool {
+		d, err := a.wantedDescriptor(descriptor{Notice: "posted"})
+		return err == nil && d.Notice == ""
+	}
+	require.Eventually(t, func() bool { return !vetoes() }, patience, 50*time.Millisecond)
+
+	agents[1].wrapPeers = func(p Peers) Peers { return gossipOnly{p} }
+	ctx, cancel := context.WithCancel(t.Context())
+	opened := make(chan error)
+	go func() { opened <- agents[1].open(ctx) }()
+	defer func() { cancel(); require.Error(t, <-opened, "the KV had a leader") }()
+	require.Eventually(t, func() bool { return vetoes() && a.VotersAnswer() }, patience, 50*time.Millisecond)
 }
 
 func TestFleetRestartsWhileTheBucketIsDown(t *testing.T) {

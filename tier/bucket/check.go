@@ -12,6 +12,8 @@ import (
 
 const checkTimeout = 15 * time.Second
 
+var errCheckTimeout = fmt.Errorf("the check took over %s", checkTimeout)
+
 // ErrUnsafe means that the store answers, but does not keep the guarantees that Firn's data rests on.
 var ErrUnsafe = errors.New("the store is not safe for Firn")
 
@@ -19,8 +21,13 @@ var ErrUnsafe = errors.New("the store is not safe for Firn")
 // writes are honoured. Its error is one line with the fix, and matches ErrUnsafe, ErrForbidden or
 // ErrNoBucket where the store did answer.
 func Check(ctx context.Context, b Bucket) error {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timeout := time.AfterFunc(checkTimeout, func() { cancel(errCheckTimeout) })
+	defer timeout.Stop()
+	if notifierOf(ctx) != nil {
+		ctx = Persist(ctx, func(error) { timeout.Reset(checkTimeout) })
+	}
 	key := "checks/" + rand.Text()
 	first, err := b.PutIf(ctx, key, []byte("first"), Absent)
 	if err == nil {
@@ -28,6 +35,9 @@ func Check(ctx context.Context, b Bucket) error {
 		if deleteErr := b.Delete(ctx, key); err == nil {
 			err = deleteErr
 		}
+	}
+	if err != nil && errors.Is(context.Cause(ctx), errCheckTimeout) {
+		err = fmt.Errorf("%w: %w", errCheckTimeout, err)
 	}
 	var fix string
 	switch {
@@ -45,6 +55,8 @@ func Check(ctx context.Context, b Bucket) error {
 		fix = "set this machine's clock"
 	case errors.Is(err, errRefused):
 		fix = "check --bucket, AWS_REGION and AWS_ENDPOINT_URL"
+	case errors.Is(err, errBusy):
+		fix = "try again once the store has recovered"
 	default:
 		fix = "check that the store is running and reachable at this address (minio:// needs ?tls=false for plain HTTP)"
 	}

@@ -64,8 +64,8 @@ func isFinal(err error) bool {
 
 func (c *client) retry(ctx context.Context, op, key string, sizeBytes int64, attempt func(context.Context) error) error {
 	timeout := attemptTimeout + time.Duration(sizeBytes/slowestBytesPerSecond)*time.Second
-	err := ctx.Err()
-	for n := 0; ctx.Err() == nil; n++ {
+	err, first := ctx.Err(), time.Now()
+	for n := 0; ctx.Err() == nil; n = min(n+1, maxAttempts-1) {
 		began := time.Now()
 		bounded, cancel := context.WithTimeout(withPatience(ctx, cmp.Or(c.patience, firstPatience)<<n), timeout)
 		err = attempt(bounded)
@@ -74,7 +74,7 @@ func (c *client) retry(ctx context.Context, op, key string, sizeBytes int64, att
 		if err == nil {
 			return nil
 		}
-		if isFinal(err) || n+1 == maxAttempts {
+		if isFinal(err) || n+1 == maxAttempts && !persists(ctx, first, err) {
 			return fmt.Errorf("%s %s: %w", op, key, err)
 		}
 		select {

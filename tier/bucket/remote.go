@@ -81,7 +81,7 @@ func answerError(status int, code, message string) error {
 		status == http.StatusBadRequest && !passingBadRequest(code):
 		kind = errRefused
 	default:
-		return fmt.Errorf("the store answered %d %s: %s", status, code, message)
+		return fmt.Errorf("%w %d %s: %s", errBusy, status, code, message)
 	}
 	return fmt.Errorf("%w (%d %s: %s)", kind, status, code, message)
 }

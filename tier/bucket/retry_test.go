@@ -24,6 +24,24 @@ func TestPassingRefusalsAreRetried(t *testing.T) {
 	})
 }
 
+func TestOnlyAPersistentCallOutlastsAThrottlingStore(t *testing.T) {
+	withFault(t, http.MethodPut, func(n int64, w http.ResponseWriter, r *http.Request, store http.Handler) {
+		if n < 3*maxAttempts {
+			refuse(w, http.StatusServiceUnavailable, "SlowDown")
+			return
+		}
+		store.ServeHTTP(w, r)
+	}, func(t *testing.T, b Bucket) {
+		require.ErrorContains(t, Check(t.Context(), b), "SlowDown")
+		notices := 0
+		require.NoError(t, Check(Persist(t.Context(), func(error) { notices++ }), b))
+		require.Equal(t, maxAttempts+1, notices)
+	})
+	persistent := Persist(t.Context(), func(err error) { t.Errorf("waited for %v", err) })
+	hangsUp := startFake(t, func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
+	require.ErrorContains(t, Check(persistent, openRemote(t, "s3", hangsUp, "firn")), "running and reachable")
+}
+
 func TestASilentRequestIsSentAgainLongBeforeItsDeadline(t *testing.T) {
 	withFault(t, http.MethodPut, func(n int64, w http.ResponseWriter, r *http.Request, store http.Handler) {
 		if n == 0 {
