@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"firn/agent/console"
+	"firn/wire"
 )
 
 const (
@@ -42,7 +43,7 @@ func (a *Agent) serveHTTP() error {
 		Handler: a.mux, MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(a.logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 	}
-	listener := console.AlsoTLS(&newestOnly{Listener: a.httpSocket.listener}, a.policy.BrowserTLS())
+	listener := console.AlsoTLS(newestOnly{a.httpSocket.listener, wire.NewNewest(maxHTTPConnections)}, a.policy.BrowserTLS())
 	go func() { _ = server.Serve(listener) }()
 	a.onClose(server.Close)
 	return nil
@@ -69,22 +70,16 @@ func (a *Agent) metricsHandler() http.HandlerFunc {
 	}
 }
 
-// newestOnly closes a connection once maxHTTPConnections more have come. Strangers can reach this port, and must
-// neither take the descriptors that the logs need nor keep a health check out.
+// newestOnly lets no crowd of strangers keep a health check out.
 type newestOnly struct {
 	net.Listener
-	ring [maxHTTPConnections]net.Conn
-	next int
+	newest *wire.Newest
 }
 
-func (l *newestOnly) Accept() (net.Conn, error) {
+func (l newestOnly) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		l.newest.Add(conn)
 	}
-	if oldest := l.ring[l.next]; oldest != nil {
-		_ = oldest.Close() // it nearly always is already
-	}
-	l.ring[l.next], l.next = conn, (l.next+1)%len(l.ring)
-	return conn, nil
+	return conn, err
 }

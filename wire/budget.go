@@ -1,10 +1,6 @@
 package wire
 
-import (
-	"sync/atomic"
-
-	"golang.org/x/sync/semaphore"
-)
+import "sync/atomic"
 
 const (
 	// freeBytes of a request are outside the budget, so that heartbeats and commits never queue.
@@ -23,24 +19,16 @@ type budget struct {
 	ordinary, huge, crowded *lane
 }
 
-type lane struct {
-	room          *semaphore.Weighted
-	capacityBytes int64
-	waiting       atomic.Int32
-}
-
 func newBudget(totalBytes int64) *budget {
-	share := func(divisor int64) *lane {
-		capacityBytes := max(totalBytes/divisor, 1)
-		return &lane{room: semaphore.NewWeighted(capacityBytes), capacityBytes: capacityBytes}
-	}
+	share := func(divisor int64) *lane { return &lane{capacityBytes: max(totalBytes/divisor, 1)} }
 	return &budget{totalBytes: totalBytes, ordinary: share(2), huge: share(4), crowded: share(4)}
 }
 
 // reservation is a connection's share of the budget.
 type reservation struct {
-	lane  atomic.Pointer[lane]
-	bytes atomic.Int64
+	lane    atomic.Pointer[lane]
+	bytes   atomic.Int64
+	doubted bool
 	// count tells one reservation from the next.
 	count atomic.Int64
 	// agentsTurn is set once the request waits for nothing from its client.
@@ -63,18 +51,16 @@ func (b *budget) reserve(c *Conn, frameBytes int, admission Admission) error {
 }
 
 // take waits for room, and then makes it the connection's reservation in place of any other.
-func (l *lane) take(c *Conn, cost int64) error {
-	cost = min(cost, l.capacityBytes)
-	if !l.room.TryAcquire(cost) {
+func (l *lane) take(c *Conn, cost int64) (err error) {
+	room := grant{bytes: min(cost, l.capacityBytes)}
+	if !l.tryAcquire(room.bytes) {
 		c.flushSession()
-		l.waiting.Add(1)
-		defer l.waiting.Add(-1)
-		if err := l.room.Acquire(c.ctx, cost); err != nil {
+		if room, err = l.acquire(c.ctx, room.bytes); err != nil {
 			return err
 		}
 	}
 	c.reservation.release()
-	c.reservation.hold(l, cost)
+	c.reservation.hold(l, room)
 	return nil
 }
 
@@ -87,8 +73,9 @@ func (b *budget) raise(c *Conn, cost int64) error {
 	return b.crowded.take(c, cost)
 }
 
-func (r *reservation) hold(l *lane, bytes int64) {
-	r.bytes.Store(bytes)
+func (r *reservation) hold(l *lane, room grant) {
+	r.doubted = room.doubted
+	r.bytes.Store(room.bytes)
 	r.count.Add(1)
 	r.lane.Store(l)
 }
@@ -96,7 +83,14 @@ func (r *reservation) hold(l *lane, bytes int64) {
 func (r *reservation) release() {
 	if l := r.lane.Load(); l != nil {
 		r.lane.Store(nil)
-		l.room.Release(r.bytes.Load())
+		l.release(grant{r.bytes.Load(), r.doubted})
+	}
+}
+
+// stalled warns the lane that those behind r may be stalled too.
+func (r *reservation) stalled() {
+	if l := r.lane.Load(); l != nil {
+		l.doubtWaiters()
 	}
 }
 

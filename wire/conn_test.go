@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -165,23 +166,35 @@ func TestUnansweredRequestsAreBounded(t *testing.T) {
 	require.Eventually(t, func() bool { return len(handled) == maxUnanswered }, patience, time.Millisecond)
 }
 
-func TestAStalledClientCannotKeepTheRequestMemory(t *testing.T) {
+func TestACrowdOfStalledClientsCannotKeepTheRequestMemory(t *testing.T) {
 	t.Parallel()
+	const room, crowd, honestRequests = 4, 80, 20
 	s, listener := serve(t, Limits{}, echo)
-	large := requestFrame(kmsg.Produce, 1, string(make([]byte, 900<<10)))
-	stalled, honest := dial(t, listener), dial(t, listener)
-	send(t, stalled, large[:100])
-	require.Eventually(t, func() bool {
-		for _, c := range s.connections() {
-			if c.reservation.lane.Load() != nil {
-				return true
-			}
+	large := requestFrame(kmsg.Produce, 1, string(make([]byte, 250<<10)))
+	sent, began := int32(0), time.Now()
+	start := func(data []byte) net.Conn {
+		c := dial(t, listener)
+		go func() { _, _ = c.Write(data) }()
+		// Each takes its place in line before the next comes, unless the first have been closed meanwhile.
+		for sent++; s.budget.ordinary.waiting.Load() < sent-room && time.Since(began) < stallTime; {
+			time.Sleep(100 * time.Microsecond)
 		}
-		return false
-	}, patience, time.Millisecond)
-	send(t, honest, large)
-	requireAnswer(t, honest, 1, string(make([]byte, 100)))
-	requireClosed(t, stalled)
+		return c
+	}
+	stall := func(count int) {
+		for range count {
+			start(large[:100])
+		}
+	}
+	stall(room + 1)
+	before := start(bytes.Repeat(large, honestRequests))
+	stall(crowd)
+	after := start(bytes.Repeat(large, honestRequests))
+	for range honestRequests {
+		requireAnswer(t, before, 1, string(make([]byte, 100)))
+		requireAnswer(t, after, 1, string(make([]byte, 100)))
+	}
+	require.Greater(t, len(s.connections()), crowd/2, "the honest clients waited for the crowd to be closed")
 }
 
 func TestQuietConnectionsAreClosed(t *testing.T) {

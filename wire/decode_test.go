@@ -116,7 +116,7 @@ func TestARequestIsNotClosedAsStalledWhileTheAgentWorksOnIt(t *testing.T) {
 	c.LoggedIn()
 	contended := new(lane)
 	contended.waiting.Store(1)
-	c.reservation.hold(contended, 1<<20)
+	c.reservation.hold(contended, grant{bytes: 1 << 20})
 	verdictAfter := func(d time.Duration) string {
 		reason, _ := c.watch.verdict(c, Limits{}, began.Add(d))
 		return reason

@@ -65,7 +65,7 @@ func (r *FrameReader) Next() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.start += len(frame)
+	r.start, r.needBytes = r.start+len(frame), 0
 	r.guessBytes = min(max(r.guessBytes-r.guessBytes/16, len(frame)+tailBytes), maxGuessBytes)
 	return frame[lengthBytes:], nil
 }

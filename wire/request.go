@@ -31,6 +31,13 @@ func (r *Request) Conn() *Conn { return r.conn }
 // Retain keeps the Body of a streamed request valid until release has run, once. Only Handle may call it.
 func (r *Request) Retain() (release func()) { return r.conn.frames.Retain() }
 
+// LeaveBudget is for a handler that is about to wait for long, and that keeps nothing of the request or bounds what it
+// keeps by other means. It drops Body and gives the request's memory to others. Only Handle may call it.
+func (r *Request) LeaveBudget() {
+	r.Body = nil
+	r.conn.reservation.release()
+}
+
 // Reply stages the answer and flushes the connection.
 func (r *Request) Reply(response kmsg.Response) {
 	r.Stage(response)

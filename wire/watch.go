@@ -10,7 +10,7 @@ const (
 	stallTime            = 2 * time.Second
 	progressSteps        = 16
 	maxStepProgressBytes = 1 << 20
-	// handlingTime takes the place of stallTime once a request is read. It outlasts a busy agent and a client's usual long poll.
+	// handlingTime takes the place of stallTime once a request is read. It outlasts a busy agent.
 	handlingTime = 15 * time.Second
 	// quietTime is how long a request waits in silence between checks that its client is still there.
 	quietTime = 5 * time.Second
@@ -49,6 +49,7 @@ func (w *watch) verdict(c *Conn, limits Limits, now time.Time) (reason, detail s
 	case !c.loggedIn.Load() && now.Sub(w.opened) > limits.LoginTime:
 		return "login_timeout", "it did not log in within " + limits.LoginTime.String()
 	case c.reservation.contended() && now.Sub(w.progressed) > patience:
+		c.reservation.stalled()
 		return "stalled", "its request made no progress while others waited for queued.max.request.bytes"
 	case !waiting && limits.MaxIdle > 0 && now.Sub(w.active) > limits.MaxIdle:
 		return "idle", ""

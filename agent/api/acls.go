@@ -34,6 +34,7 @@ func (c *call) describeACLs(req *kmsg.DescribeACLsRequest) kmsg.Response {
 		if !filter.Matches(acl) {
 			continue
 		}
+		c.list(1)
 		pattern := metadata.ACL{ResourceType: acl.ResourceType, ResourceName: acl.ResourceName, PatternType: acl.PatternType}
 		if _, listed := places[pattern]; !listed {
 			places[pattern] = len(resp.Resources)

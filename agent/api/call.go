@@ -23,8 +23,9 @@ type call struct {
 	rules *auth.Rules
 	// overQuota marks a Fetch that gets no records.
 	overQuota bool
-	// listed counts the partitions in a Metadata answer.
+	// listed counts the entries of the answer. turn is set once it has a place there.
 	listed int
+	turn   chan struct{}
 }
 
 // decode returns false, having hung up, if the request is malformed.

@@ -84,6 +84,7 @@ func (c *call) describeClientQuotas(req *kmsg.DescribeClientQuotasRequest) kmsg.
 	resp.Entries = []kmsg.DescribeClientQuotasResponseEntry{}
 	for q := range c.image.Quotas() {
 		if filter.matches(q.Entity) {
+			c.list(1)
 			resp.Entries = append(resp.Entries, describeQuota(q))
 		}
 	}

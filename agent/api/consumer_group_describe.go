@@ -19,6 +19,7 @@ func (c *call) consumerGroupDescribe(req *kmsg.ConsumerGroupDescribeRequest) kms
 		} else if req.IncludeAuthorizedOperations {
 			described.AuthorizedOperations = c.groupOperations(id)
 		}
+		c.list(len(described.Members))
 		resp.Groups = append(resp.Groups, described)
 	}
 	return resp

@@ -21,17 +21,16 @@ const maxDescribedConfigs = 1_000_000
 
 func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeConfigsResponse()
-	described := 0
 	for _, resource := range req.Resources {
 		out := kmsg.DescribeConfigsResponseResource{ResourceType: resource.ResourceType, ResourceName: resource.ResourceName}
 		var entries []settings.Entry
 		err := c.allowConfigs(kmsg.ACLOperationDescribeConfigs, resource.ResourceType, resource.ResourceName)
-		if err == nil && described > maxDescribedConfigs {
+		if err == nil && c.listed > maxDescribedConfigs {
 			err = kafkaerr.New(kerr.PolicyViolation, "One request may describe %d configs; ask for fewer resources at a time.", maxDescribedConfigs)
 		} else if err == nil {
 			entries, err = c.configsOf(resource.ResourceType, resource.ResourceName)
 		}
-		described += len(entries)
+		c.list(len(entries))
 		out.ErrorCode, out.ErrorMessage = codeAndMessage(err)
 		for _, e := range entries {
 			if len(resource.ConfigNames) == 0 || slices.Contains(resource.ConfigNames, e.Key) {

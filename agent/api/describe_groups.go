@@ -19,6 +19,7 @@ func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest) kmsg.Response {
 		if described.ErrorCode == 0 && req.IncludeAuthorizedOperations {
 			described.AuthorizedOperations = c.groupOperations(id)
 		}
+		c.list(len(described.Members))
 		resp.Groups = append(resp.Groups, described)
 	}
 	return resp

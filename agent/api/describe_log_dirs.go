@@ -21,6 +21,7 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 			asked[fetchKey{topicRef{name: t.Topic}, index}] = true
 		}
 	}
+	c.awaitTurn()
 	statuses := c.Replicas.Status()
 	slices.SortFunc(statuses, func(a, b replica.PartitionStatus) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))

@@ -33,6 +33,7 @@ func (c *call) describeTransaction(answer *kmsg.DescribeTransactionsResponseTran
 	if err != nil {
 		return err
 	}
+	c.list(len(s.Partitions))
 	answer.State, answer.TimeoutMillis, answer.StartTimestamp = s.Phase.String(), s.TimeoutMs, s.StartMs
 	answer.ProducerID, answer.ProducerEpoch = s.Producer.ID, s.Producer.Epoch
 	for _, t := range s.Topics() {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,9 +31,9 @@ func (c *call) fetch() {
 		return
 	}
 	if c.fetches == nil {
-		c.fetches = newFetchSession()
+		c.fetches = newFetchSession(&c.fetchRoom)
 	}
-	list, full, err := c.fetches.begin(&req, c.image.Settings().MaxIncrementalFetchSessionCacheSlots > 0)
+	list, full, err := c.fetches.begin(&req, c.image.Settings().MaxIncrementalFetchSessionCacheSlots)
 	answer := fetchAnswer{version: req.Version, err: err, session: c.session, withAborted: req.IsolationLevel == readCommitted}
 	if err == nil {
 		c.holdToQuota(&req)
@@ -50,6 +51,19 @@ func (c *call) fetch() {
 	c.req.StageParts(answer.encode()...)
 	c.conn.Flush()
 	c.fetches.end(list)
+	if c.fetches.crowdedOut {
+		c.fetches.close()
+		c.fetches = nil
+	}
+}
+
+// termsOf is what a fetch needs while it waits. It keeps nothing large of the request alive.
+func termsOf(req *kmsg.FetchRequest) kmsg.FetchRequest {
+	terms := kmsg.FetchRequest{Version: req.Version, MinBytes: req.MinBytes, MaxBytes: req.MaxBytes, IsolationLevel: req.IsolationLevel}
+	if len(req.Rack) <= math.MaxInt16 {
+		terms.Rack = req.Rack
+	}
+	return terms
 }
 
 // holdToQuota keeps pauses short, and gives a client that should be pausing no records, even on a new connection.
@@ -79,11 +93,19 @@ func (c *call) gather(req *kmsg.FetchRequest, session *fetchSession, list []*fet
 		if wait <= 0 {
 			return list
 		}
+		if session.crowdedOut {
+			if !enough {
+				c.conn.Throttle(min(wait, pollInterval))
+			}
+			return list
+		}
 		for _, item := range list {
 			item.found.unread = item.found.unread || item.found.records.Size > 0
 			item.release()
 		}
 		if timer == nil {
+			*req = termsOf(req)
+			c.req.LeaveBudget()
 			timer = time.NewTimer(wait)
 			defer timer.Stop()
 		} else {

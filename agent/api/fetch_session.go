@@ -22,15 +22,19 @@ const (
 	noSessionEpoch  = -1
 )
 
-// fetchSession is the partitions that a connection fetches. It belongs to the connection, so there is no cache to
-// fill or evict from; a client that reconnects starts a new one. A client that uses no session has one with id 0.
+// fetchSession is the partitions that a connection fetches. It belongs to the connection, so none is ever
+// evicted; a client that reconnects starts a new one. A client that uses no session, or gets none, has one with id 0.
 //
 // Each partition says when it has news, so that a fetch costs nothing for those that have none.
 type fetchSession struct {
 	id, epoch int32
 	byID      bool
 	items     map[fetchKey]*fetchItem
-	round     uint64
+	// weight is what the items count for in the agent's room. While that has no place for them, crowdedOut is set.
+	weight     int
+	claim      fetchClaim
+	crowdedOut bool
+	round      uint64
 	// again are the items that the next fetch must look at, since the last left them with more to give.
 	again []*fetchItem
 	wake  chan struct{}
@@ -43,6 +47,8 @@ type fetchKey struct {
 	topic topicRef
 	index int32
 }
+
+func (k fetchKey) weight() int { return 1 + len(k.topic.name)/nameUnitBytes }
 
 // fetchItem is one partition of a session.
 type fetchItem struct {
@@ -109,8 +115,8 @@ func (i *fetchItem) release() {
 	i.found.records = tier.Records{}
 }
 
-func newFetchSession() *fetchSession {
-	return &fetchSession{items: map[fetchKey]*fetchItem{}, wake: make(chan struct{}, 1)}
+func newFetchSession(room *fetchRoom) *fetchSession {
+	return &fetchSession{items: map[fetchKey]*fetchItem{}, claim: fetchClaim{room: room}, wake: make(chan struct{}, 1)}
 }
 
 func (s *fetchSession) close() {
@@ -118,6 +124,7 @@ func (s *fetchSession) close() {
 		for _, item := range s.items {
 			s.forget(item)
 		}
+		s.claim.release()
 	}
 }
 
@@ -125,16 +132,17 @@ func (s *fetchSession) forget(item *fetchItem) {
 	item.watch(nil)
 	item.forgotten = true
 	delete(s.items, item.fetchKey)
+	s.weight -= item.weight()
 }
 
 // begin applies a request to the session and lists the items to look at, those that have waited longest first.
-func (s *fetchSession) begin(req *kmsg.FetchRequest, sessionsAllowed bool) (list []*fetchItem, full bool, err error) {
+func (s *fetchSession) begin(req *kmsg.FetchRequest, slots int) (list []*fetchItem, full bool, err error) {
 	byID := req.Version >= fetchTopicIDVersion
 	full = req.Version < fetchSessionVersion || req.SessionEpoch == newSessionEpoch || req.SessionEpoch == noSessionEpoch
 	switch {
 	case full:
 		s.id, s.epoch, s.byID, s.again = 0, 1, byID, nil
-		if sessionsAllowed && req.Version >= fetchSessionVersion && req.SessionEpoch == newSessionEpoch {
+		if req.Version >= fetchSessionVersion && req.SessionEpoch == newSessionEpoch {
 			s.id = 1 + rand.Int32N(math.MaxInt32-1)
 		}
 	case s.id == 0 || req.SessionID != s.id:
@@ -153,6 +161,7 @@ func (s *fetchSession) begin(req *kmsg.FetchRequest, sessionsAllowed bool) (list
 		for j := range t.Partitions {
 			item := s.item(fetchKey{topicRef{t.Topic, t.TopicID}, t.Partitions[j].Partition})
 			item.want = t.Partitions[j]
+			item.want.UnknownTags = kmsg.Tags{} // they point into the request
 			list = s.enlist(list, item)
 		}
 	}
@@ -166,15 +175,28 @@ func (s *fetchSession) begin(req *kmsg.FetchRequest, sessionsAllowed bool) (list
 			}
 		}
 	}
+	return list, full, s.settle(full, slots)
+}
+
+// settle finds room for the session as it now is. Without any, a full fetch is served with no session, and an
+// incremental one is told to start again, as after an eviction from Kafka's cache.
+func (s *fetchSession) settle(full bool, slots int) error {
 	if len(s.items) > maxFetchPartitions {
-		s.close()
-		s.id = 0
-		return nil, false, kerr.InvalidRequest
+		s.crowdedOut = true
+		return kerr.InvalidRequest
 	}
-	if len(s.items) == 0 && !full {
+	s.crowdedOut = !s.claim.cover(s.weight)
+	refused := s.id != 0 && (s.crowdedOut || !s.claim.takeSlot(slots))
+	if refused || len(s.items) == 0 && !full {
 		s.id = 0
 	}
-	return list, full, nil
+	if s.id == 0 {
+		s.claim.releaseSlot()
+	}
+	if refused && !full {
+		return kerr.FetchSessionIDNotFound
+	}
+	return nil
 }
 
 func (s *fetchSession) forgetNamed(list []*fetchItem, topics []kmsg.FetchRequestForgottenTopic) []*fetchItem {
@@ -193,6 +215,7 @@ func (s *fetchSession) item(key fetchKey) *fetchItem {
 	if item == nil {
 		item = &fetchItem{fetchKey: key, session: s, told: noOffsets}
 		s.items[key] = item
+		s.weight += key.weight()
 	}
 	return item
 }

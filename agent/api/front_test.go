@@ -32,6 +32,7 @@ type front struct {
 	t       *testing.T
 	address string
 	trust   *tls.Config // nil without TLS
+	server  *api.Server
 
 	mu    sync.Mutex
 	image *metadata.Image
@@ -87,9 +88,9 @@ func startFront(t *testing.T, protocol auth.Protocol, set ...string) *front {
 	}
 	policy, err := auth.NewPolicy(options)
 	require.NoError(t, err)
-	server := api.New(api.Deps{Fleet: f, Policy: policy, Logger: slog.New(slog.DiscardHandler)})
-	go func() { _ = server.Serve(socket, string(protocol)) }()
-	t.Cleanup(server.Close)
+	f.server = api.New(api.Deps{Fleet: f, Policy: policy, Logger: slog.New(slog.DiscardHandler)})
+	go func() { _ = f.server.Serve(socket, string(protocol)) }()
+	t.Cleanup(f.server.Close)
 	return f
 }
 

@@ -3,24 +3,30 @@ package api
 import "fmt"
 
 const (
-	// An answer that lists more than manyPartitions is built in its turn, one for each core.
-	manyPartitions = 2000
+	// An answer that lists more than manyEntries is built in its turn, one for each core.
+	manyEntries = 2000
 	// maxRepeats is how often a request may ask again for something whose description can be large.
 	maxRepeats = 100
 )
 
-// list notes that the answer grows by so many partitions, and waits for its turn once it is large.
-// The caller runs endListing when the answer is encoded.
-func (c *call) list(partitions int) {
-	wasLarge := c.listed > manyPartitions
-	if c.listed += partitions; !wasLarge && c.listed > manyPartitions {
-		c.listingTurns <- struct{}{}
+// list notes that the answer grows by so many entries, and waits for its turn once it is large.
+func (c *call) list(entries int) {
+	if c.listed += entries; c.listed > manyEntries {
+		c.awaitTurn()
 	}
 }
 
-func (c *call) endListing() {
-	if c.listed > manyPartitions {
-		<-c.listingTurns
+// awaitTurn is called directly where the size is known only once the memory is taken. The turn ends with the request.
+func (c *call) awaitTurn() {
+	if c.turn == nil {
+		c.turn = c.routes[c.req.Key].turns
+		c.turn <- struct{}{}
+	}
+}
+
+func (c *call) endTurn() {
+	if c.turn != nil {
+		<-c.turn
 	}
 }
 

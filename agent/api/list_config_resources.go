@@ -24,6 +24,7 @@ func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Re
 		return resp.ErrorCode == 0 && req.Version > 0 && (len(req.ResourceTypes) == 0 || slices.Contains(req.ResourceTypes, int8(kind)))
 	}
 	add := func(kind kmsg.ConfigResourceType, name string) {
+		c.list(1)
 		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
 	}
 	if wanted(kmsg.ConfigResourceTypeBroker) {

@@ -10,6 +10,7 @@ import (
 
 func (c *call) listGroups(req *kmsg.ListGroupsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListGroupsResponse)
+	c.awaitTurn()
 	groups, err := c.Groups.List(c.ctx)
 	resp.ErrorCode = kafkaerr.Code(err)
 	seesAll, wantsState, wantsType := c.mayCluster(kmsg.ACLOperationDescribe), groupFilter(req.StatesFilter), groupFilter(req.TypesFilter)

@@ -22,6 +22,7 @@ func (c *call) listTransactions(req *kmsg.ListTransactionsRequest) kmsg.Response
 	wanted, err := transactionFilter(req, time.Now().UnixMilli())
 	var states map[string]*txn.State
 	if err == nil {
+		c.awaitTurn()
 		states, err = c.Transactions.List(c.ctx)
 	}
 	if resp.ErrorCode = kafkaerr.Code(err); err != nil {

@@ -13,12 +13,6 @@ import (
 )
 
 func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
-	defer c.endListing()
-	c.req.Reply(c.metadataFor(req))
-	return nil
-}
-
-func (c *call) metadataFor(req *kmsg.MetadataRequest) kmsg.Response {
 	resp := kmsg.NewPtrMetadataResponse()
 	byID := func(t kmsg.MetadataRequestTopic) bool { return t.TopicID != [16]byte{} }
 	unnamed := func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil || byID(t) }

@@ -85,6 +85,7 @@ func (c *call) fetchGroupOffsets(req *kmsg.OffsetFetchRequest, asked kmsg.Offset
 		}
 	}
 	found, err := c.Groups.FetchOffsets(c.ctx, fetch)
+	c.list(len(found))
 	if answer.ErrorCode = kafkaerr.Code(err); err == nil {
 		answer.Topics = append(c.offsetsByTopic(found), refused...)
 	}

@@ -54,6 +54,7 @@ func (c *call) listPartitionReassignments(req *kmsg.ListPartitionReassignmentsRe
 		if p == nil || !p.Moving() {
 			return
 		}
+		c.list(1)
 		if len(resp.Topics) == 0 || resp.Topics[len(resp.Topics)-1].Topic != t.Name {
 			resp.Topics = append(resp.Topics, kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Name})
 		}

@@ -1,12 +1,18 @@
 package api
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"runtime"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
 
 // route serves one request type at a range of versions.
 type route struct {
 	key                    kmsg.Key
 	minVersion, maxVersion int16
 	serve                  func(*call)
+	// turns has a place for each large answer that may be built at once. Each API has its own, so one that is stuck holds up no other.
+	turns chan struct{}
 }
 
 // handle routes a request to a function that may block, and that returns the answer,
@@ -16,6 +22,7 @@ func handle[T any, R interface {
 	kmsg.Request
 }](minVersion, maxVersion int16, fn func(*call, R) kmsg.Response) route {
 	return raw(kmsg.Key(R(new(T)).Key()), minVersion, maxVersion, func(c *call) {
+		defer c.endTurn()
 		if request := R(new(T)); c.decode(request) {
 			if response := fn(c, request); response != nil {
 				c.req.Reply(response)
@@ -27,7 +34,7 @@ func handle[T any, R interface {
 // raw routes a request to a function that decodes and answers c.req by itself.
 // That of Produce must not block, and its bytes last only until it returns.
 func raw(key kmsg.Key, minVersion, maxVersion int16, fn func(*call)) route {
-	return route{key: key, minVersion: minVersion, maxVersion: maxVersion, serve: fn}
+	return route{key: key, minVersion: minVersion, maxVersion: maxVersion, serve: fn, turns: make(chan struct{}, runtime.GOMAXPROCS(0))}
 }
 
 // Each API is held to what real use needs.

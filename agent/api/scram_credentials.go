@@ -24,6 +24,7 @@ func (c *call) describeUserSCRAMCredentials(req *kmsg.DescribeUserSCRAMCredentia
 	}
 	if len(req.Users) == 0 {
 		for user := range c.image.Users() {
+			c.list(1)
 			resp.Results = append(resp.Results, describeUser(user))
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"runtime"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -59,8 +58,7 @@ type Server struct {
 	routes      map[kmsg.Key]*route
 	quotas      quota.Meter
 	traffic     traffic
-	// listingTurns has a place for each large answer that may be built at once.
-	listingTurns chan struct{}
+	fetchRoom   fetchRoom
 
 	// refusalLog bounds the log lines that clients can cause.
 	refusalLog *rate.Limiter
@@ -73,7 +71,7 @@ func New(deps Deps) *Server {
 	deps.Logger = cmp.Or(deps.Logger, slog.Default())
 	factory := promauto.With(deps.Metrics)
 	s := &Server{
-		Deps: deps, routes: routeTable(), refusalLog: rate.NewLimiter(10, 100), listingTurns: make(chan struct{}, runtime.GOMAXPROCS(0)),
+		Deps: deps, routes: routeTable(), refusalLog: rate.NewLimiter(10, 100),
 		refusals: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "firn_auth_refusals_total", Help: "Failed logins, and operations that ACLs denied.",
 		}, []string{"kind"}),

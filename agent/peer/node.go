@@ -155,7 +155,7 @@ func handshake(ctx context.Context, raw net.Conn, exchange func() error) error {
 }
 
 func (n *Node) accept() {
-	handshakes := make(chan struct{}, maxHandshakes)
+	handshakes := wire.NewNewest(maxHandshakes)
 	for {
 		raw, err := n.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -166,30 +166,24 @@ func (n *Node) accept() {
 			time.Sleep(acceptRetryDelay)
 			continue
 		}
-		select {
-		case handshakes <- struct{}{}:
-			go func() {
-				conn, serve := n.admit(raw)
-				<-handshakes
-				if serve != nil {
-					serve(conn)
-				}
-			}()
-		default:
-			n.refused.Inc()
-			_ = raw.Close()
-		}
+		spare := handshakes.Add(raw)
+		go func() {
+			if conn, serve := n.admit(raw, spare); serve != nil {
+				serve(conn)
+			}
+		}()
 	}
 }
 
-// admit returns a nil service if it refused the connection.
-func (n *Node) admit(raw net.Conn) (conn net.Conn, serve func(net.Conn)) {
+// admit returns a nil service if it refused the connection. It calls spare before the other end learns that it is in.
+func (n *Node) admit(raw net.Conn, spare func()) (conn net.Conn, serve func(net.Conn)) {
 	conn = raw
 	if n.tls != nil {
 		conn = tls.Server(wire.UnderTLS(raw), n.tls)
 	}
 	err := handshake(n.ctx, raw, func() error {
 		greeting, err := readHello(conn)
+		spare()
 		if err != nil {
 			n.noteStranger(raw, err)
 			return err

@@ -3,6 +3,7 @@ package peer
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -73,6 +74,40 @@ func TestAServiceGetsABareConnectionWithNothingConsumed(t *testing.T) {
 	server.Handle("greet", nil)
 	_, err = client.Dial(t.Context(), server.Address(), "greet")
 	require.ErrorContains(t, err, "does not offer")
+}
+
+func TestSilentStrangersKeepNoAgentOutAndBreakNoLink(t *testing.T) {
+	client, server := startNode(t, anyPort, "c"), startNode(t, anyPort, "c")
+	server.Handle("echo", func(conn net.Conn) {
+		defer conn.Close()
+		_, _ = io.CopyN(conn, conn, 1)
+	})
+	link, err := client.Dial(t.Context(), server.Address(), "echo")
+	require.NoError(t, err)
+	defer link.Close()
+	for range maxHandshakes {
+		stranger, err := net.Dial("tcp", server.Address())
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = stranger.Close() })
+	}
+	require.NoError(t, double(t.Context(), client, server))
+
+	_, err = link.Write([]byte("x"))
+	require.NoError(t, err)
+	said, err := io.ReadAll(link)
+	require.NoError(t, err)
+	require.Equal(t, "x", string(said))
+}
+
+func TestAMessageOverTheLimitIsRefusedBeforeItIsRead(t *testing.T) {
+	announce := func(bodyBytes uint32) error {
+		header := frame{}.encode()
+		binary.BigEndian.PutUint32(header, bodyBytes)
+		_, err := readFrame(bytes.NewReader(header))
+		return err
+	}
+	require.ErrorIs(t, announce(128<<20), io.ErrUnexpectedEOF)
+	require.ErrorContains(t, announce(128<<20+1), "over the limit")
 }
 
 func TestASlowCallHoldsUpNoOther(t *testing.T) {
