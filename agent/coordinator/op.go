@@ -36,7 +36,7 @@ func (o *Op) Store(records ...Record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	return o.shard.write(Write{Batch: o.build(batch.NoProducer, records)})
+	return o.shard.write(Write{Batch: BuildBatch(batch.NoProducer, records, o.Now)})
 }
 
 // AppendTransactional is Append for records that count only once their transaction commits.
@@ -45,7 +45,7 @@ func (o *Op) AppendTransactional(t Transaction, records ...Record) error {
 		return nil
 	}
 	producer := batch.Producer{ID: t.ProducerID, Epoch: t.ProducerEpoch, Transactional: true}
-	if err := o.shard.write(Write{Batch: o.build(producer, records), Guard: t.Guard}); err != nil {
+	if err := o.shard.write(Write{Batch: BuildBatch(producer, records, o.Now), Guard: t.Guard}); err != nil {
 		return err
 	}
 	return o.replay(records, t.ProducerID)
@@ -81,10 +81,11 @@ func (o *Op) Cancel(key any) { o.shard.timers.cancel(key) }
 // Scheduled reports whether a timer with that key is waiting.
 func (o *Op) Scheduled(key any) bool { return o.shard.timers.byKey[key] != nil }
 
-func (o *Op) build(producer batch.Producer, records []Record) batch.Batch {
+// BuildBatch makes the batch that stores records.
+func BuildBatch(producer batch.Producer, records []Record, now time.Time) batch.Batch {
 	stamped := make([]batch.Record, len(records))
 	for i, r := range records {
-		stamped[i] = batch.Record{Timestamp: o.Now.UnixMilli(), Key: r.Key, Value: r.Value}
+		stamped[i] = batch.Record{Timestamp: now.UnixMilli(), Key: r.Key, Value: r.Value}
 	}
 	return batch.Build(producer, stamped)
 }

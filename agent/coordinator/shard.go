@@ -67,7 +67,7 @@ func (s *shard) load(machine Machine) {
 		return
 	}
 	began := time.Now()
-	err := s.log.Replay(s.ctx, s.topic, s.index, s.leaderEpoch, func(b batch.Batch) error { return replayBatch(machine, b) })
+	err := s.log.Replay(s.ctx, s.topic, s.index, s.leaderEpoch, func(b batch.Batch) error { return ReplayBatch(machine, b) })
 	if err != nil {
 		s.reload(s, err)
 		return
@@ -85,7 +85,8 @@ func (s *shard) load(machine Machine) {
 	close(s.loaded)
 }
 
-func replayBatch(machine Machine, b batch.Batch) error {
+// ReplayBatch gives a machine one batch of its log.
+func ReplayBatch(machine Machine, b batch.Batch) error {
 	if b.IsControl() {
 		if marker, ok := b.Marker(); ok {
 			machine.ReplayMarker(marker)

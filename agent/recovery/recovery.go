@@ -4,6 +4,7 @@ package recovery
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,7 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"firn/agent/group"
 	"firn/agent/txn"
+	"firn/metadata"
 	"firn/metadata/store"
 	"firn/tier"
 	"firn/tier/bucket"
@@ -37,7 +40,7 @@ type Report struct {
 	Partitions   []Partition
 	// Unknown are partitions with records in the bucket that the snapshot lacks, and so are not recovered.
 	Unknown []cold.ID
-	// Damaged has an error for each snapshot and tail pack that cannot be read.
+	// Damaged has an error for each snapshot, tail pack and object that cannot be read.
 	Damaged []error
 
 	// The rest is set only by Run.
@@ -133,18 +136,18 @@ func newJob(ctx context.Context, b bucket.Bucket, plan *store.Recovery) (*job, e
 }
 
 func (j *job) each(ctx context.Context, fn func(context.Context, *Partition) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelPartitions)
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(parallelPartitions)
 	for i := range j.Partitions {
 		p := &j.Partitions[i]
-		group.Go(func() error {
+		workers.Go(func() error {
 			if err := fn(ctx, p); err != nil {
 				return fmt.Errorf("%s-%d: %w", p.Topic, p.ID.Index, err)
 			}
 			return nil
 		})
 	}
-	return group.Wait()
+	return workers.Wait()
 }
 
 func (j *job) restore(ctx context.Context, plan *store.Recovery) error {
@@ -169,9 +172,30 @@ func (j *job) restore(ctx context.Context, plan *store.Recovery) error {
 	if j.Transactions, err = txn.Recover(ctx, logs, time.Now()); err != nil {
 		return err
 	}
+	for _, l := range logs {
+		if err := j.emptyGroups(ctx, l); err != nil {
+			return fmt.Errorf("empty the groups of %s-%d: %w", l.Topic, l.Index, err)
+		}
+	}
 	return plan.Finish(ctx, func(topicID [16]byte, index int32) int64 {
 		return j.Partitions[positions[cold.ID{TopicID: topicID, Index: index}]].End
 	})
+}
+
+func (j *job) emptyGroups(ctx context.Context, l txn.RecoveredLog) error {
+	if l.Topic != metadata.OffsetsTopic {
+		return nil
+	}
+	batches, err := group.Dismissals(func(fn func(batch.Batch) error) error { return l.Scan(ctx, 0, fn) }, time.Now())
+	if errors.Is(err, cold.ErrCorrupt) {
+		// No coordinator can load these groups either, and the other topics need not wait for them.
+		j.Damaged = append(j.Damaged, err)
+		return nil
+	}
+	if err != nil || len(batches) == 0 {
+		return err
+	}
+	return l.Append(ctx, batches)
 }
 
 func (j *job) recoveredLog(ctx context.Context, p *Partition) (txn.RecoveredLog, error) {

@@ -53,7 +53,13 @@ func TestAFleetThatLostEveryDiskIsRecoveredUnderRunningClients(t *testing.T) {
 	franz, java := trickle(t, f, "franz"), startJavaPair(t, f)
 	harness.Sleep(t.Context(), recoveryLoss+time.Second)
 
+	// The Java consumer is left with a commit, of records about to be lost, that it will send again to the new fleet.
+	coordinator := admin.FindGroupCoordinators(patiently(t), "java")["java"]
+	require.NoError(t, coordinator.Err)
+	stalled := f.NodeOf(f.WaitInSync(elasticTopic), coordinator.NodeID)
 	lostAt, returning := time.Now(), f.Nodes[2]
+	stalled.Pause()
+	harness.Sleep(t.Context(), 500*time.Millisecond)
 	for _, n := range f.Nodes {
 		n.Kill()
 	}
