@@ -25,6 +25,8 @@ type Cluster struct {
 	NextProducerID int64 `json:"nextProducerId,omitempty"`
 	// Former holds the latest deleted topics whose leaders had changed, oldest first.
 	Former []FormerTopic `json:"former,omitempty"`
+	// Departed holds the latest agents to be forgotten, oldest first.
+	Departed []Departed `json:"departed,omitempty"`
 }
 
 // FormerTopic is the highest leader epoch that clients may remember for a name.

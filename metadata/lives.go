@@ -47,6 +47,7 @@ func (i *Image) RecoveredTo(end func(topicID [16]byte, index int32) int64) []Rec
 func (i *Image) nextLife(cluster Cluster, adjust func(*Partition)) []Record {
 	cluster.Life++
 	cluster.Controller, cluster.Parking = 0, false
+	cluster.NoteDeparted(i.Agents())
 	records := []Record{cluster.Record()}
 	for _, agent := range i.agents {
 		records = append(records, agent.Removal())

@@ -22,7 +22,7 @@ func (e Register) decide(d *decision) {
 		return
 	}
 	agent := metadata.Agent{
-		ID: chooseID(d.img, old), Epoch: d.img.Cluster.LastAgentEpoch + 1,
+		ID: e.chooseID(d.img, old), Epoch: d.img.Cluster.LastAgentEpoch + 1,
 		Rack: e.Rack, PeerAddress: e.PeerAddress, Listeners: e.Listeners, StoreID: e.StoreID,
 		DiskID: e.DiskID, BootID: e.BootID, Starts: e.Starts, ProcessID: e.ProcessID, SinceMs: d.nowMs,
 	}
@@ -56,15 +56,11 @@ func (e Register) predecessor(img *metadata.Image) *metadata.Agent {
 	return matches[0]
 }
 
-func chooseID(img *metadata.Image, old *metadata.Agent) int32 {
+func (e Register) chooseID(img *metadata.Image, old *metadata.Agent) int32 {
 	if old != nil {
 		return old.ID
 	}
-	id := int32(1)
-	for img.Agent(id) != nil {
-		id++
-	}
-	return id
+	return img.FreeAgentID(e.Listeners)
 }
 
 // rejoin decides what a restarted agent's copy of a partition is still good for.

@@ -118,6 +118,7 @@ func (d *decision) forgetAgents(e Tick) {
 	for _, agent := range idle {
 		d.write(agent.Removal())
 	}
+	d.editCluster(func(c *metadata.Cluster) { c.NoteDeparted(idle) })
 }
 
 func (e TopicSwept) decide(d *decision) {
