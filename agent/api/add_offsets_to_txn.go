@@ -6,7 +6,6 @@ import (
 
 	"firn/agent/txn"
 	"firn/metadata"
-	"firn/metadata/controller"
 )
 
 // addOffsetsToTxn serves versions 0 to 4.
@@ -22,7 +21,7 @@ func (c *call) addOffsets(req *kmsg.AddOffsetsToTxnRequest) error {
 	}
 	if c.Groups.PartitionFor(req.Group) < 0 {
 		// A producer sends this before it looks for the group's coordinator, which is what usually makes the topic.
-		_, _ = c.Fleet.Submit(c.ctx, controller.EnsureInternalTopic{Name: metadata.OffsetsTopic, ID: controller.NewTopicID()})
+		_ = c.createInternalTopic(metadata.OffsetsTopic)
 	}
 	offsets := txn.TopicPartition{Topic: metadata.OffsetsTopic, Index: c.Groups.PartitionFor(req.Group)}
 	if offsets.Index < 0 {

@@ -58,7 +58,7 @@ func (c *call) coordinatorTopic(kind int8, key string) (string, error) {
 }
 
 func (c *call) createInternalTopic(name string) error {
-	result, err := c.Fleet.Submit(c.ctx, controller.EnsureInternalTopic{Name: name, ID: controller.NewTopicID()})
+	result, err := c.submit(0, controller.EnsureInternalTopic{Name: name, ID: controller.NewTopicID()})
 	if err == nil {
 		err = result.FirstErr()
 	}

@@ -47,7 +47,10 @@ func (f *front) Image() *metadata.Image {
 	return f.image
 }
 
-func (f *front) Submit(_ context.Context, event controller.Event) (result controller.Result, err error) {
+func (f *front) Submit(ctx context.Context, event controller.Event) (result controller.Result, err error) {
+	if _, bounded := ctx.Deadline(); !bounded && ctx != f.t.Context() {
+		f.t.Errorf("%T would hold up its connection for as long as there is no controller", event)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	records, result := controller.Decide(f.image, event, time.Now())

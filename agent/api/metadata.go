@@ -146,7 +146,8 @@ func (c *call) autoCreate(asked []kmsg.MetadataRequestTopic, missing []int, errs
 	}
 	p.submit(c, 0, controller.CreateTopics{Topics: p.accepted})
 	for n, i := range missing {
-		if err := p.errs[n]; errors.Is(err, kerr.RequestTimedOut) {
+		// With the default factor, INVALID_REPLICATION_FACTOR means that every agent is stopping. franz-go would not retry it.
+		if err := p.errs[n]; errors.Is(err, kerr.RequestTimedOut) || errors.Is(err, kerr.InvalidReplicationFactor) {
 			errs[i] = kerr.LeaderNotAvailable
 		} else if !errors.Is(err, kerr.TopicAlreadyExists) {
 			errs[i] = err

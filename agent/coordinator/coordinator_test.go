@@ -1,6 +1,7 @@
 package coordinator_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -112,6 +113,27 @@ func TestPanicFailsOneRequestAndReloads(t *testing.T) {
 		<-r.write("a")
 		require.ErrorIs(t, (<-r.start(func(*coordinator.Op) error { panic("bug") })).err, kerr.UnknownServerError)
 		require.Equal(t, answer{text: "a"}, <-r.read())
+	})
+}
+
+// unreadableLog is a log whose old records are in a bucket that is down.
+type unreadableLog struct{ *coordinatortest.Log }
+
+func (unreadableLog) Replay(context.Context, string, int32, int32, func(batch.Batch) error) error {
+	time.Sleep(100 * time.Millisecond)
+	return errors.New("the bucket is down")
+}
+
+func TestARequestThatWaitsForAFailingLoadMayBeRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig{t: t, runtime: coordinator.Start(coordinator.Options[*tape]{
+			Topic: "tapes", Log: unreadableLog{coordinatortest.NewLog(1)}, Partitions: func() int32 { return 1 },
+			NewMachine: func(_, _ int32) *tape { return &tape{} },
+		})}
+		defer r.runtime.Close()
+		err := (<-r.read()).err
+		require.ErrorIs(t, err, kerr.CoordinatorLoadInProgress)
+		require.ErrorContains(t, err, "the bucket is down")
 	})
 }
 

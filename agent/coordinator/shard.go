@@ -8,7 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"firn/wire/batch"
+	"firn/wire/kafkaerr"
 )
 
 const (
@@ -69,7 +72,8 @@ func (s *shard) load(machine Machine) {
 	began := time.Now()
 	err := s.log.Replay(s.ctx, s.topic, s.index, s.leaderEpoch, func(b batch.Batch) error { return ReplayBatch(machine, b) })
 	if err != nil {
-		s.reload(s, err)
+		// The cause has no code that clients retry: a Java producer takes an unknown one as fatal.
+		s.reload(s, kafkaerr.New(kerr.CoordinatorLoadInProgress, "%s-%d could not be loaded yet: %v", s.topic, s.index, err))
 		return
 	}
 	s.metrics.loadSeconds.Observe(time.Since(began).Seconds())
