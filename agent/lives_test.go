@@ -20,6 +20,7 @@ import (
 	"firn/agent/agenttest"
 	"firn/agent/recovery"
 	"firn/metadata/store"
+	"firn/tier/bucket"
 	"firn/tier/bucket/buckettest"
 )
 
@@ -122,6 +123,30 @@ func TestShortTailsParkWithoutSegmentObjectsAndSurviveARecovery(t *testing.T) {
 	require.NoError(t, err)
 	f.Restart(0)
 	requireLog(t, f, want...)
+}
+
+func TestALostParkedPackCostsOnlyItsOwnRecords(t *testing.T) {
+	t.Parallel()
+	f := agenttest.Start(t, agenttest.Options{Settings: smallInternalTopics})
+	long := []string{strings.Repeat("a", 600<<10), strings.Repeat("b", 600<<10)}
+	produce(t, producer(f, kgo.ProducerBatchCompression(kgo.NoCompression())), long...)
+	f.Stop(0)
+	f.Restart(0)
+	produce(t, producer(f), "lost")
+	f.Stop(0)
+	_, err := recovery.Survey(t.Context(), f.Bucket)
+	require.ErrorIs(t, err, store.ErrParked)
+	require.NoError(t, f.Bucket.List(t.Context(), "tails/", func(pack bucket.Object) error { return f.Bucket.Delete(t.Context(), pack.Key) }))
+
+	f.Restart(0)
+	f.Stop(0) // parks although the partition is offline
+	report, err := recovery.Run(t.Context(), f.Bucket, 0)
+	require.NoError(t, err)
+	require.EqualValues(t, 2, report.Partitions[0].End)
+	require.EqualValues(t, 3, report.Partitions[0].ParkedEnd)
+	f.Restart(0)
+	produce(t, producer(f), "after")
+	requireLog(t, f, append(long, "after")...)
 }
 
 func TestAParkCutShortAfterAnyWriteToTheBucketLosesNothing(t *testing.T) {

@@ -13,6 +13,9 @@ import (
 // maxParkedTailBytes is about where moving a tail's bytes takes longer than the three requests of an upload.
 const maxParkedTailBytes = 1 << 20
 
+// AcceptParkedLoss ends the message about a log that the bucket no longer holds up to where it was parked.
+const AcceptParkedLoss = "accept the loss of those records alone: stop every agent, then run `firn cluster recover`"
+
 // ParkedTail says where a pack holds a log from its manifest's end.
 type ParkedTail = cold.ParkedTail
 
@@ -53,7 +56,7 @@ func (l *Log) Unpark(ctx context.Context, tail ParkedTail) error {
 	}
 	batches, err := l.store.cold.ReadParked(ctx, l.coldID(), tail)
 	if errors.Is(err, cold.ErrCorrupt) || errors.Is(err, bucket.ErrNotFound) {
-		err = fmt.Errorf("%w; bring back that object, or accept the loss with: firn topic delete %s", err, l.id.Topic)
+		err = fmt.Errorf("%w; bring back that object, or %s", err, AcceptParkedLoss)
 	} else if err == nil {
 		err = l.takeTail(manifestEnd, batches)
 	}

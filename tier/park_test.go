@@ -98,7 +98,7 @@ func TestADamagedParkedTailIsNotServed(t *testing.T) {
 	err = next.Unpark(t.Context(), tail)
 	require.ErrorIs(t, err, cold.ErrCorrupt)
 	require.ErrorContains(t, err, tail.Pack)
-	require.ErrorContains(t, err, "firn topic delete orders")
+	require.ErrorContains(t, err, "firn cluster recover")
 	require.Zero(t, next.Offsets().End)
 }
 

@@ -30,6 +30,8 @@ type Partition struct {
 	Topic string
 	ID    cold.ID
 	cold.Report
+	// ParkedEnd is above End if the bucket has lost records that it held when the cluster last parked.
+	ParkedEnd int64
 }
 
 // Report says what the bucket holds, and what may be incomplete.
@@ -52,10 +54,30 @@ type Report struct {
 
 // Survey reports what Run would restore, and changes nothing.
 func Survey(ctx context.Context, b bucket.Bucket) (*Report, error) {
-	plan, err := store.PlanRecovery(ctx, b)
+	plan, err := planFor(ctx, b)
 	if err != nil {
 		return nil, err
 	}
+	return survey(ctx, b, plan)
+}
+
+// planFor takes on a parked cluster only if a log falls short of where it was parked, which keeps its partition offline.
+func planFor(ctx context.Context, b bucket.Bucket) (*store.Recovery, error) {
+	plan, err := store.PlanRecovery(ctx, b)
+	if !errors.Is(err, store.ErrParked) {
+		return plan, err
+	}
+	if plan, err = store.PlanRecoveryEvenIfParked(ctx, b); err != nil {
+		return nil, err
+	}
+	report, err := survey(ctx, b, plan)
+	if err == nil && !slices.ContainsFunc(report.Partitions, func(p Partition) bool { return p.ParkedEnd > p.End }) {
+		err = store.ErrParked
+	}
+	return plan, err
+}
+
+func survey(ctx context.Context, b bucket.Bucket, plan *store.Recovery) (*Report, error) {
 	j, err := newJob(ctx, b, plan)
 	if err != nil {
 		return nil, err
@@ -70,7 +92,7 @@ func Survey(ctx context.Context, b bucket.Bucket) (*Report, error) {
 // Run recovers the cluster into a new era and parks it, unless a live fleet vetoes that within the notice period.
 // If it is interrupted, it can be run again.
 func Run(ctx context.Context, b bucket.Bucket, noticePeriod time.Duration) (*Report, error) {
-	plan, err := store.PlanRecovery(ctx, b)
+	plan, err := planFor(ctx, b)
 	if err == nil {
 		err = bucket.Check(ctx, b)
 	}
@@ -118,8 +140,8 @@ func newJob(ctx context.Context, b bucket.Bucket, plan *store.Recovery) (*job, e
 	}
 	j.Damaged = slices.Concat(plan.Damaged, j.logs.Damaged)
 	for topic := range plan.Image.Topics() {
-		for index := range topic.Partitions {
-			j.Partitions = append(j.Partitions, Partition{Topic: topic.Name, ID: cold.ID{TopicID: topic.ID, Index: int32(index)}})
+		for index, p := range topic.Partitions {
+			j.Partitions = append(j.Partitions, Partition{Topic: topic.Name, ID: cold.ID{TopicID: topic.ID, Index: int32(index)}, ParkedEnd: p.Floor})
 		}
 	}
 	slices.SortStableFunc(j.Partitions, func(a, b Partition) int { return cmp.Compare(a.Topic, b.Topic) })

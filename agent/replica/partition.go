@@ -231,7 +231,7 @@ func (p *Partition) finished(b *Burst, j job, leaderEpoch int32, err error, now 
 	if end := p.log.Offsets().End; err == nil && j == jobRestore && end < p.state.Floor {
 		// Going on would give offsets that clients have seen to other records.
 		err = fmt.Errorf("the bucket holds the log up to offset %d, but held it up to %d; "+
-			"bring back its manifest, or accept the loss with: firn topic delete %s", end, p.state.Floor, p.id.Topic)
+			"bring back its manifest, or %s", end, p.state.Floor, tier.AcceptParkedLoss)
 		p.host.alarm(p, err)
 	}
 	p.jobs[j].end(err, now)

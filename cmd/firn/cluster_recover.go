@@ -29,6 +29,8 @@ func newClusterRecoverCommand() *cobra.Command {
 Whatever had not reached the bucket, as a rule the last 10 seconds, is given up for good.
 If the old disks still exist, start their agents instead: that loses nothing.
 
+A parked cluster is recovered only if its bucket has lost records since.
+
 Without --yes this shows what would be restored, and changes nothing.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -112,6 +114,9 @@ func caveatsOf(report *recovery.Report) (caveats []string) {
 	for _, p := range report.Partitions {
 		if p.StrandedEnd > p.End {
 			caveats = append(caveats, fmt.Sprintf("%s-%d: ends at offset %d; a gap keeps out packed records up to %d", p.Topic, p.ID.Index, p.End, p.StrandedEnd))
+		}
+		if p.ParkedEnd > p.End {
+			caveats = append(caveats, fmt.Sprintf("%s-%d: ends at offset %d, but the bucket once held it up to %d", p.Topic, p.ID.Index, p.End, p.ParkedEnd))
 		}
 		if len(p.Open) > 0 && len(report.Transactions) == 0 {
 			caveats = append(caveats, fmt.Sprintf("%s-%d: %d open transaction(s), aborted unless a recovered record shows a commit", p.Topic, p.ID.Index, len(p.Open)))

@@ -42,11 +42,21 @@ type Recovery struct {
 	cluster  descriptor
 	version  bucket.Version
 	snapshot string
+	// evenIfParked is for a parked cluster whose bucket has lost records since.
+	evenIfParked bool
 }
 
 // PlanRecovery reads what the bucket has, and changes nothing.
 func PlanRecovery(ctx context.Context, b bucket.Bucket) (*Recovery, error) {
-	r := &Recovery{bucket: b}
+	return (&Recovery{bucket: b}).plan(ctx)
+}
+
+// PlanRecoveryEvenIfParked is PlanRecovery without ErrParked.
+func PlanRecoveryEvenIfParked(ctx context.Context, b bucket.Bucket) (*Recovery, error) {
+	return (&Recovery{bucket: b, evenIfParked: true}).plan(ctx)
+}
+
+func (r *Recovery) plan(ctx context.Context) (*Recovery, error) {
 	if err := r.read(ctx); err != nil {
 		return nil, err
 	}
@@ -64,7 +74,7 @@ func (r *Recovery) read(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	case r.cluster.State == stateParked:
-		if _, err := readSnapshot(ctx, r.bucket, r.cluster.Snapshot); !isLost(err) {
+		if _, err := readSnapshot(ctx, r.bucket, r.cluster.Snapshot); !isLost(err) && !r.evenIfParked {
 			return ErrParked
 		}
 		r.cluster.State = stateRunning
