@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"firn/internal/idle"
 	"firn/tier/hot"
 	"firn/tier/producer"
 )
@@ -54,12 +55,7 @@ type pass struct {
 	damaged                       int
 }
 
-func (s *Store) wakeScan() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *Store) wakeScan() { idle.Wake(s.wake) }
 
 func (s *Store) scanForever() {
 	sc := scanner{store: s}
@@ -74,10 +70,7 @@ func (s *Store) scanForever() {
 		}
 		began := time.Now()
 		sc.scan()
-		select {
-		case <-s.ctx.Done():
-		case <-time.After(max(minScanGap, min(10*time.Since(began), scanInterval))):
-		}
+		idle.Sleep(s.ctx, max(minScanGap, min(10*time.Since(began), scanInterval)))
 	}
 }
 

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"firn/internal/idle"
 )
 
 const (
@@ -144,10 +146,7 @@ func (c *Conn) answer(r *Request, parts []Part) {
 			}
 			c.oldest, done.next, done.parked = done.next, nil, nil
 		}
-		select {
-		case c.answered <- struct{}{}:
-		default:
-		}
+		idle.Wake(c.answered)
 	}
 	c.mu.Unlock()
 	releaseAll(dropped)
@@ -231,10 +230,7 @@ func (c *Conn) awaitUnmuted() {
 		return
 	}
 	c.flushSession()
-	select {
-	case <-time.After(time.Until(*c.mutedUntil.Swap(nil))):
-	case <-c.ctx.Done():
-	}
+	idle.Sleep(c.ctx, time.Until(*c.mutedUntil.Swap(nil)))
 }
 
 func (c *Conn) serveRequest() error {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"firn/agent/replica"
+	"firn/internal/idle"
 	"firn/tier"
 )
 
@@ -90,10 +91,7 @@ func (i *fetchItem) Changed() {
 		s.news = append(s.news, i)
 		s.mu.Unlock()
 	}
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	idle.Wake(s.wake)
 }
 
 func (i *fetchItem) watch(p *replica.Partition) {

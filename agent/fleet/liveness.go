@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"firn/agent/peer"
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/metadata/controller"
 	"firn/metadata/store"
@@ -168,7 +169,7 @@ func (w *watcher) act(work func()) {
 	w.acting = true
 	w.workers.Go(func() {
 		work()
-		sleep(w.life, retryPause)
+		idle.Sleep(w.life, retryPause)
 		w.acted <- struct{}{}
 	})
 }

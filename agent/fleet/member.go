@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"firn/agent/peer"
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/metadata/controller"
 	"firn/metadata/store"
@@ -139,7 +140,7 @@ func (m *Member) register(ctx context.Context) error {
 		attempt, cancel := m.until(ctx, registered)
 		result, err := m.Submit(attempt, m.registration)
 		if err = cmp.Or(err, result.FirstErr()); err != nil {
-			sleep(attempt, retryPause)
+			idle.Sleep(attempt, retryPause)
 		}
 		cancel()
 		if ctx.Err() != nil {
@@ -258,14 +259,4 @@ func (m *Member) until(ctx context.Context, met func(*metadata.Image) bool) (con
 		_ = m.await(ctx, met)
 	}()
 	return ctx, cancel
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"firn/agent/peer"
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/metadata/controller"
 	"firn/wire/kafkaerr"
@@ -86,7 +87,7 @@ func (m *Member) send(ctx context.Context, event controller.Event) (outcome, err
 	}
 	repeat, repeatable := controller.NewRepeat(before, event, time.Now())
 	for err != nil {
-		if !repeatable || m.life.Err() != nil || !sleep(ctx, retryPause) {
+		if !repeatable || m.life.Err() != nil || !idle.Sleep(ctx, retryPause) {
 			return decided, err
 		}
 		decided, err = m.deliver(ctx, repeat.Event)
@@ -108,7 +109,7 @@ func (m *Member) deliver(ctx context.Context, event controller.Event) (outcome, 
 		}
 		decided, err := m.call(ctx, target, envelope)
 		hadNoEffect := errors.Is(err, kerr.NotController) || errors.Is(err, syscall.ECONNREFUSED)
-		if !hadNoEffect || m.life.Err() != nil || !sleep(ctx, retryPause) {
+		if !hadNoEffect || m.life.Err() != nil || !idle.Sleep(ctx, retryPause) {
 			return decided, err
 		}
 	}
@@ -125,7 +126,7 @@ func (m *Member) call(ctx context.Context, target *metadata.Agent, envelope cont
 			return current == nil || current.Epoch != target.Epoch
 		}
 		if m.await(ctx, deposed) == nil {
-			sleep(ctx, probeInterval)
+			idle.Sleep(ctx, probeInterval)
 		}
 	}()
 	return peer.Call[controller.Envelope, outcome](ctx, m.options.Peers, target.PeerAddress, methodDecide, envelope)

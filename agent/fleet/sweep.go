@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/metadata/controller"
 )
@@ -23,7 +24,7 @@ func (m *Member) sweepTopics() {
 		}
 		return false
 	}
-	for m.await(m.life, hasWork) == nil && sleep(m.life, sweepInterval) {
+	for m.await(m.life, hasWork) == nil && idle.Sleep(m.life, sweepInterval) {
 		sweep := m.sweep.Load()
 		for deleted := range m.Image().DeletedTopics() {
 			// Until the bucket records the deletion, a recovery would bring the topic back and need its objects.
@@ -36,7 +37,7 @@ func (m *Member) sweepTopics() {
 			}
 			if err != nil && m.life.Err() == nil {
 				m.logger.Warn("could not remove a deleted topic from the bucket; will try again", "topic", deleted.Name, "error", err)
-				sleep(m.life, waitLogDelay)
+				idle.Sleep(m.life, waitLogDelay)
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/metadata/controller"
 	"firn/metadata/store"
@@ -101,7 +102,7 @@ func (t *ticker) changeVoters(img *metadata.Image, next []store.Voter) error {
 			t.logger.Info("changed the metadata voters", "voters", addresses(next))
 		} else if !errors.Is(err, store.ErrStale) && t.life.Err() == nil {
 			t.logger.Warn("could not change the metadata voters", "voters", addresses(next), "error", err)
-			sleep(ctx, failurePause)
+			idle.Sleep(ctx, failurePause)
 		}
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/metadata/controller"
 	"firn/metadata/store"
@@ -53,7 +54,7 @@ func (m *Member) reportWaits() {
 	var imageWaits []controller.Wait
 	// logged holds the reasons found at the last look, with when each was last logged.
 	logged := map[string]time.Time{}
-	for sleep(m.life, waitLogDelay) {
+	for idle.Sleep(m.life, waitLogDelay) {
 		if current := m.Image(); current != img {
 			img, imageWaits = current, controller.Waits(current)
 		}

@@ -11,6 +11,7 @@ import (
 	"firn/agent/coordinator"
 	"firn/agent/fleet"
 	"firn/agent/replica"
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/wire/batch"
 )
@@ -31,10 +32,7 @@ func Open(options Options) *Coordinator {
 		view, deletions := viewOf(image, current.Load())
 		current.Store(view)
 		if deletions {
-			select {
-			case deleted <- struct{}{}:
-			default:
-			}
+			idle.Wake(deleted)
 		}
 	})
 	log := electedLog{coordinator.Replicas(options.Replicas), &current}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"firn/internal/idle"
 	"firn/tier"
 )
 
@@ -72,10 +73,7 @@ func (m *Manager) start(p *Partition, j job) {
 
 func (m *Manager) work(j job) {
 	if j == jobRestore {
-		select {
-		case <-time.After(time.Until(m.jobs.restoresBegin)):
-		case <-m.ctx.Done():
-		}
+		idle.Sleep(m.ctx, time.Until(m.jobs.restoresBegin))
 	}
 	var b Burst
 	for t := m.jobs.next(j); t != nil; t = m.jobs.next(j) {

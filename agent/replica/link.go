@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/metadata/controller"
 	"firn/wire"
@@ -158,10 +159,7 @@ func (m *Manager) dial(key linkKey) {
 				p.linkLost(agent.ID, now)
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(redialDelay):
-		}
+		idle.Sleep(ctx, redialDelay)
 		ls.mu.Lock()
 		defer ls.mu.Unlock()
 		delete(ls.open, key)

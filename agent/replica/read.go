@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/tier"
 	"firn/tier/producer"
@@ -68,7 +69,7 @@ func (p *Partition) unsettled() bool {
 
 type wakeup chan struct{}
 
-func (w wakeup) Changed() { signal(w) }
+func (w wakeup) Changed() { idle.Wake(w) }
 
 // await returns once done, which runs under the partition's lock, is true or fails.
 func (p *Partition) await(ctx context.Context, done func() (bool, error)) error {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"firn/internal/idle"
 )
 
 // submitTimeout bounds one event. A partition asks again if it still needs to.
@@ -43,7 +45,7 @@ func (m *Manager) ask(_ *Partition, r request) {
 	q.mu.Lock()
 	q.queued[r.kind] = append(q.queued[r.kind], r)
 	q.mu.Unlock()
-	signal(q.wake)
+	idle.Wake(q.wake)
 }
 
 func (m *Manager) submit(sameKind []request) {

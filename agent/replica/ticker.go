@@ -3,6 +3,8 @@ package replica
 import (
 	"sync"
 	"time"
+
+	"firn/internal/idle"
 )
 
 const (
@@ -30,14 +32,7 @@ func (m *Manager) activate(p *Partition) {
 	t.mu.Lock()
 	t.added = append(t.added, p)
 	t.mu.Unlock()
-	signal(t.wake)
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
+	idle.Wake(t.wake)
 }
 
 func (t *ticker) run(done <-chan struct{}) {

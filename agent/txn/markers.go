@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"firn/agent/coordinator"
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/wire/batch"
 )
@@ -70,10 +71,7 @@ func (c *Coordinator) markUntilDone(ctx context.Context, id string, marker batch
 			c.logger.Warn("a transaction cannot end until all its partitions take writes",
 				"transactional_id", id, "partition", partitions[0].String(), "partitions", len(partitions), "cause", cause)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay):
-		}
+		idle.Sleep(ctx, delay)
 	}
 	return false
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"firn/agent/status"
+	"firn/internal/idle"
 )
 
 const (
@@ -109,19 +110,9 @@ func (c *client) connect() error {
 	defer cancel()
 	for start := time.Now(); ; {
 		err := c.kafka.Ping(ctx)
-		if !isRefused(err) || time.Since(start) > startingTime || !pause(ctx, 100*time.Millisecond) {
+		if !isRefused(err) || time.Since(start) > startingTime || !idle.Sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
-	}
-}
-
-// pause returns false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"firn/agent/status"
+	"firn/internal/idle"
 )
 
 const (
@@ -61,7 +62,7 @@ func (c *client) awaitHealth(agents int) (*status.Cluster, error) {
 		default:
 			return f.Cluster, nil
 		}
-		if !pause(c.ctx, waitInterval) {
+		if !idle.Sleep(c.ctx, waitInterval) {
 			return nil, fmt.Errorf("the cluster is not healthy yet: %s\nsee `firn cluster status`, or raise --timeout", obstacle.Load())
 		}
 	}

@@ -17,6 +17,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"firn/internal/idle"
 )
 
 // printer puts results on out, and all else on notes.
@@ -114,7 +116,7 @@ func (p printer) progress(state func() string) (stop func()) {
 	var showing sync.WaitGroup
 	showing.Go(func() {
 		closing := ""
-		for start := time.Now(); pause(ctx, interval); closing = before {
+		for start := time.Now(); idle.Sleep(ctx, interval); closing = before {
 			_, _ = fmt.Fprintf(p.notes, "%s[%v] %s%s", before, time.Since(start).Round(time.Second), printable(state()), after)
 		}
 		_, _ = io.WriteString(p.notes, closing)

@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"firn/internal/idle"
 )
 
 const (
@@ -127,7 +129,7 @@ func (p *producer) ensureTopic(ctx context.Context, topic string) (partitions in
 		case err == nil && attempt > 0:
 			p.note("Created %s, with %d partition(s).", topic, len(t.Partitions))
 			return len(t.Partitions), nil
-		case !kerr.IsRetriable(err) || attempt == 5 || !pause(ctx, time.Duration(attempt)*100*time.Millisecond):
+		case !kerr.IsRetriable(err) || attempt == 5 || !idle.Sleep(ctx, time.Duration(attempt)*100*time.Millisecond):
 			return len(t.Partitions), err
 		}
 	}
@@ -176,7 +178,7 @@ func (p *producer) produce(kafka *kgo.Client, in io.Reader) error {
 // watch gives up once records have waited for --timeout without any acknowledgement.
 func (p *producer) watch(ctx context.Context, fail context.CancelCauseFunc) {
 	var seen int64
-	for since := time.Now(); p.timeout > 0 && pause(ctx, min(p.timeout/4, time.Second)); {
+	for since := time.Now(); p.timeout > 0 && idle.Sleep(ctx, min(p.timeout/4, time.Second)); {
 		if now := p.acknowledged.Load(); now != seen || now == p.sent.Load() {
 			seen, since = now, time.Now()
 		} else if time.Since(since) > p.timeout {

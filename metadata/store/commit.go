@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"firn/internal/idle"
 	"firn/metadata"
 )
 
@@ -135,9 +136,9 @@ func (s *Store) deliver(ctx context.Context, w *write, data []byte) error {
 			if failure = c.put(ctx, timeoutAfter(time.Since(began)), w.entry, data); failure == nil {
 				return s.acknowledged(ctx, c.generation, w.entry)
 			}
-			s.catchUp.ring()
+			idle.Wake(s.catchUp)
 		}
-		pause(ctx, retryDelay, changed)
+		idle.SleepOrWake(ctx, retryDelay, changed)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"firn/internal/idle"
 	"firn/tier/bucket"
 	"firn/tier/bucket/buckettest"
 )
@@ -174,7 +175,7 @@ func TestMembersWriteALostClusterJSONAgain(t *testing.T) {
 	agents, _ := haltedFleet(t, 1)
 	a, b := agents[0], agents[0].faulty
 	isBack := func() bool {
-		a.pollBucket.ring()
+		idle.Wake(a.pollBucket)
 		d, _, err := readDescriptor(t.Context(), b)
 		return err == nil && d.Generation.ID == a.state().Cluster.Generation.ID
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"golang.org/x/time/rate"
 
+	"firn/internal/idle"
 	"firn/metadata"
 )
 
@@ -210,7 +211,7 @@ func (f *follower) seed(c *session, d descriptor) error {
 	if err := c.put(f.ctx, f.timeout(), e, data); err != nil {
 		return err
 	}
-	f.catchUp.ring()
+	idle.Wake(f.catchUp)
 	return f.apply(c.generation, e)
 }
 
@@ -276,7 +277,7 @@ func (s *Store) apply(g generation, e *entry) (err error) {
 		s.adoptLocked(s.local.Cluster.fencedBy(*e.Next))
 	case e.Park:
 		s.fenced = true
-		s.pollBucket.ring()
+		idle.Wake(s.pollBucket)
 	}
 	s.notifyLocked()
 	return nil
@@ -312,8 +313,8 @@ func (f *follower) noteFailure(err error) {
 	if f.lostSince.IsZero() {
 		f.lostSince = time.Now()
 	}
-	f.askPeers.ring()
-	f.pollBucket.ring()
+	idle.Wake(f.askPeers)
+	idle.Wake(f.pollBucket)
 	lost := time.Since(f.lostSince)
 	if lost > quietWait && f.ctx.Err() == nil && !f.Parked() {
 		f.metrics.waiting.Set(1)
@@ -324,7 +325,7 @@ func (f *follower) noteFailure(err error) {
 		f.restarts++
 		f.dropClusteredHost()
 	}
-	pause(f.ctx, min(retryDelay+lost/50, tailInterval/2), nil)
+	idle.Sleep(f.ctx, min(retryDelay+lost/50, tailInterval/2))
 }
 
 func (f *follower) warnOfWait(err error) {

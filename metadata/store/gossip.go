@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"firn/internal/idle"
 )
 
 const (
@@ -44,7 +46,7 @@ func (s *Store) gossip() {
 		}
 		calls.Wait()
 		cancel()
-		pause(s.ctx, gossipInterval, nil)
+		idle.Sleep(s.ctx, gossipInterval)
 	}
 }
 

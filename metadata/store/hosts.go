@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"firn/internal/durable"
+	"firn/internal/idle"
 )
 
 const (
@@ -116,7 +117,7 @@ func (s *Store) hostOf(g generation) *host {
 
 // tidy stops servers and removes folders that no generation needs any more.
 func (s *Store) tidy() {
-	for pause(s.ctx, tidyInterval, nil) {
+	for idle.Sleep(s.ctx, tidyInterval) {
 		d, settled := s.settled()
 		if !settled {
 			continue

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/tier/bucket"
 )
@@ -43,7 +44,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		switch {
 		case errors.Is(err, ErrNewLife), errors.Is(err, bucket.ErrConflict):
 		case errors.Is(err, errRetry):
-			pause(ctx, locateRetryDelay, nil)
+			idle.Sleep(ctx, locateRetryDelay)
 		default:
 			return s, err
 		}
@@ -214,7 +215,7 @@ func (op *opener) resume(ctx context.Context, l local, d descriptor, version buc
 func (op *opener) start(l local, seen mark) *Store {
 	s := &Store{
 		dir: op.Dir, bucket: op.Bucket, peers: op.Peers, logger: op.Logger, metrics: op.metrics, storeID: l.StoreID,
-		writing: make(chan struct{}, 1), catchUp: make(wakeup, 1), pollBucket: make(wakeup, 1), askPeers: make(wakeup, 1),
+		writing: make(chan struct{}, 1), catchUp: make(chan struct{}, 1), pollBucket: make(chan struct{}, 1), askPeers: make(chan struct{}, 1),
 		local: l, mark: seen, saved: true, changed: make(chan struct{}), heard: map[string]string{}, answeredAt: map[string]time.Time{},
 		hosts: hosts{running: map[string]*host{}}, restartWait: cmp.Or(op.restartWait, defaultRestartWait),
 	}

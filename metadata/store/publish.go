@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"firn/internal/idle"
 	"firn/tier/bucket"
 )
 
@@ -41,15 +42,15 @@ func (s *Store) watchBucket(checked bool) {
 			if !errors.Is(err, bucket.ErrConflict) {
 				warnings.Do(func() { s.logger.Warn("cannot keep "+descriptorKey+" up to date", "error", err) })
 			}
-			s.pollBucket.ring()
+			idle.Wake(s.pollBucket)
 		}
-		pause(s.ctx, delay, nil)
+		idle.Sleep(s.ctx, delay)
 		if len(s.pollBucket) > 0 {
 			delay = min(delay+delay/4, maxEagerPollDelay)
 		} else {
 			delay = minPollInterval
 		}
-		pause(s.ctx, bucketPollInterval-delay, s.pollBucket)
+		idle.SleepOrWake(s.ctx, bucketPollInterval-delay, s.pollBucket)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/tier/bucket"
 )
@@ -138,7 +139,7 @@ func (r *Recovery) giveNotice(ctx context.Context, period time.Duration) error {
 	throttled := false
 	ctx = bucket.Persist(ctx, func(error) { throttled = true })
 	for deadline := time.Now().Add(period); time.Now().Before(deadline); {
-		pause(ctx, noticePollInterval, nil)
+		idle.Sleep(ctx, noticePollInterval)
 		switch err := r.read(ctx); {
 		case err != nil:
 			return err

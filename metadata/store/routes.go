@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"firn/internal/idle"
 )
 
 // configureCluster routes to other voters through loopback ports, since NATS lets nobody dial for it.
@@ -42,7 +44,7 @@ func forwardRoutes(ctx context.Context, listener net.Listener, dial func() (net.
 	for ctx.Err() == nil {
 		own, err := listener.Accept()
 		if err != nil {
-			pause(ctx, retryDelay, nil)
+			idle.Sleep(ctx, retryDelay)
 			continue
 		}
 		go func() {

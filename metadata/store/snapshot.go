@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/tier/bucket"
 )
@@ -40,7 +41,7 @@ func (s *Store) writeSnapshots() {
 		} else {
 			s.metrics.snapshotBehind.Set(0)
 		}
-		if !pause(s.ctx, snapshotInterval-time.Since(began), nil) {
+		if !idle.Sleep(s.ctx, snapshotInterval-time.Since(began)) {
 			return
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"firn/internal/idle"
 	"firn/metadata"
 	"firn/tier/bucket"
 )
@@ -70,9 +71,9 @@ type Store struct {
 	image      atomic.Pointer[metadata.Image]
 	lastLeader atomic.Pointer[time.Time] // when the KV's leader last answered
 	writing    chan struct{}             // holds a token while a write is in flight
-	catchUp    wakeup
-	pollBucket wakeup
-	askPeers   wakeup
+	catchUp    chan struct{}
+	pollBucket chan struct{}
+	askPeers   chan struct{}
 
 	mu         sync.Mutex
 	local      local
@@ -93,26 +94,6 @@ type Store struct {
 	candidateExpiry  time.Time
 	contentRevision  uint64 // of the last entry that changed anything
 	snapshotRevision uint64
-}
-
-// wakeup asks a worker to run early. Requests made while it is busy fold into one.
-type wakeup chan struct{}
-
-func (w wakeup) ring() {
-	select {
-	case w <- struct{}{}:
-	default:
-	}
-}
-
-// pause waits for the time to pass or for w, which may be nil, and reports whether ctx still lives.
-func pause(ctx context.Context, d time.Duration, w <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-w:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // Image is the latest state that this agent has seen.
@@ -237,6 +218,6 @@ func (s *Store) adoptLocked(d descriptor) {
 	s.parked = s.parked || d.State == stateParked
 	s.saveLocked()
 	s.notifyLocked()
-	s.catchUp.ring()
-	s.pollBucket.ring()
+	idle.Wake(s.catchUp)
+	idle.Wake(s.pollBucket)
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"firn/internal/idle"
 	"firn/metadata"
 )
 
@@ -72,7 +73,7 @@ func (s *Store) startCandidate(ctx context.Context, next generation) error {
 		if err == nil {
 			return nil
 		}
-		if !pause(ctx, retryDelay, nil) {
+		if !idle.Sleep(ctx, retryDelay) {
 			return errors.Join(ctx.Err(), err)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"firn/internal/idle"
 )
 
 const (
@@ -77,10 +79,7 @@ func (c *client) retry(ctx context.Context, op, key string, sizeBytes int64, att
 		if isFinal(err) || n+1 == maxAttempts && !persists(ctx, first, err) {
 			return fmt.Errorf("%s %s: %w", op, key, err)
 		}
-		select {
-		case <-time.After(c.backoff<<n/2 + rand.N(c.backoff<<n)): //nolint:gosec // jitter
-		case <-ctx.Done():
-		}
+		idle.Sleep(ctx, c.backoff<<n/2+rand.N(c.backoff<<n))
 	}
 	if err != nil && !errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("%s %s: %w (%w)", op, key, err, ctx.Err())

@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/semaphore"
+
+	"firn/internal/idle"
 )
 
 const (
@@ -155,7 +157,7 @@ func (c *cache) complete(it *item, value any, err error) {
 	}
 	close(it.done)
 	for _, wake := range it.wakes {
-		signal(wake)
+		idle.Wake(wake)
 	}
 	it.wakes = nil
 }

@@ -1,6 +1,10 @@
 package cold
 
-import "time"
+import (
+	"time"
+
+	"firn/internal/idle"
+)
 
 const (
 	// A block that nobody has looked at for abandonedAfter no longer keeps others out of the cache.
@@ -34,7 +38,7 @@ func (c *cache) wakeDeferred() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for wake := range c.room.wakes {
-		signal(wake)
+		idle.Wake(wake)
 	}
 	c.room.wakes = nil
 }
@@ -56,12 +60,5 @@ func (c *cache) keepUnread(key cacheKey) {
 	if it := c.items[key]; it != nil && !it.unread {
 		it.unread = true
 		c.unreadBytes += it.sizeBytes
-	}
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"firn/internal/idle"
 )
 
 // trash holds the folders that were moved away and are still to be deleted.
@@ -30,10 +32,7 @@ func (d *Disk) discard(dir string) error {
 	d.trash.mu.Lock()
 	d.trash.folders = append(d.trash.folders, moved)
 	d.trash.mu.Unlock()
-	select {
-	case d.trash.filled <- struct{}{}:
-	default:
-	}
+	idle.Wake(d.trash.filled)
 	return nil
 }
 
