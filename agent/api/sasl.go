@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"firn/agent/auth"
 	"firn/wire"
 )
 
@@ -75,12 +76,9 @@ func (c *call) stepLogin(token []byte) ([]byte, error) {
 	return reply, nil
 }
 
-// failedLoginDelay slows down the guessing of passwords.
-const failedLoginDelay = 100 * time.Millisecond
-
 func (c *call) failLogin(cause error) {
 	c.refusals.WithLabelValues("login").Inc()
 	c.logRefusal("a login failed", "cause", cause)
-	time.Sleep(failedLoginDelay)
+	time.Sleep(auth.FailedLoginDelay)
 	c.conn.Finish()
 }

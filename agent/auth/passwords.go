@@ -7,11 +7,15 @@ import (
 	"crypto/sha256"
 	"runtime"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"firn/metadata"
 )
+
+// FailedLoginDelay slows down the guessing of passwords.
+const FailedLoginDelay = 100 * time.Millisecond
 
 // passwords keeps checks, which take milliseconds and which strangers can ask for, from starving the agent.
 type passwords struct {

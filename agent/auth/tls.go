@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-var hostName = regexp.MustCompile(`^(\*\.)?[\w.-]{1,253}$`)
+var certificateName = regexp.MustCompile(`^(\*\.)?[\w.-]{1,253}$`)
 
 // serverTLS is the configuration of every TLS listener, before withClientAuth.
 func (o *Options) serverTLS() (*tls.Config, error) {
@@ -61,7 +61,7 @@ func (o *Options) serverCertificate() (*tls.Config, error) {
 			return nil, errNoSecret
 		}
 		for _, name := range o.Local.FirnTLSNames {
-			if net.ParseIP(name) == nil && !hostName.MatchString(name) {
+			if net.ParseIP(name) == nil && !certificateName.MatchString(name) {
 				return nil, fmt.Errorf("firn.tls.names: %.200q is no host name or IP address; write it without a port, as in kafka.example.com", name)
 			}
 		}

@@ -17,9 +17,6 @@ import (
 	"firn/metadata"
 )
 
-// failedLoginDelay slows down the guessing of passwords.
-const failedLoginDelay = 100 * time.Millisecond
-
 var safetyHeaders = map[string]string{
 	"Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -129,7 +126,7 @@ func (g *guard) logIn(w http.ResponseWriter, r *http.Request) (user string, ok b
 		if g.failedLogins.Inc(); g.failureLog.Allow() {
 			g.logger.Warn("a login to the console failed", "client", r.RemoteAddr)
 		}
-		time.Sleep(failedLoginDelay)
+		time.Sleep(auth.FailedLoginDelay)
 	}
 	w.Header().Set("WWW-Authenticate", `Basic realm="Firn", charset="UTF-8"`)
 	http.Error(w, "Log in with the name and password that you use for Kafka clients.", http.StatusUnauthorized)

@@ -71,17 +71,7 @@ func keeps(v *visit, t status.Topic) string {
 	if !v.may(kmsg.ACLOperationDescribeConfigs, kmsg.ACLResourceTypeTopic, t.Name) {
 		return notKnown
 	}
-	var rules []string
-	if t.Compact {
-		rules = append(rules, "last per key")
-	}
-	if t.Delete && t.RetentionMs >= 0 {
-		rules = append(rules, span(t.RetentionMs))
-	}
-	if t.Delete && t.RetentionBytes >= 0 {
-		rules = append(rules, size(t.RetentionBytes)+" a partition")
-	}
-	return cmp.Or(strings.Join(rules, ", "), "everything")
+	return t.Keeps(span, size)
 }
 
 func errNoTopic(name string) error {

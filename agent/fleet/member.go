@@ -45,11 +45,9 @@ type Options struct {
 	Store Store
 	Peers *peer.Node
 	// LogDir holds the logs. The disk's identity is kept there, so that it is lost whenever they are.
-	LogDir string
-	// PeerAddress defaults to that of Peers.
-	PeerAddress string
-	Listeners   []metadata.Listener
-	Rack        string
+	LogDir    string
+	Listeners []metadata.Listener
+	Rack      string
 	// Static holds the fleet-wide --set values.
 	Static map[string]string
 	// Secured says that the agent authenticates its clients.
@@ -108,7 +106,7 @@ func Join(ctx context.Context, o Options) (*Member, error) {
 		options: o, store: o.Store, logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), disk: disk,
 		proposals: make(chan *proposal, maxBatchEvents), failed: make(chan error, 1),
 		registration: controller.Register{
-			PeerAddress: cmp.Or(o.PeerAddress, o.Peers.Address()), Listeners: o.Listeners, Rack: o.Rack, StoreID: o.Store.Self().StoreID,
+			PeerAddress: o.Peers.Address(), Listeners: o.Listeners, Rack: o.Rack, StoreID: o.Store.Self().StoreID,
 			DiskID: disk.ID, BootID: bootID(), Starts: disk.Starts, CleanStart: disk.CleanStart, ProcessID: rand.Text(),
 			Static: o.Static, Secured: o.Secured, DevAgents: o.DevAgents,
 		},

@@ -98,9 +98,7 @@ func (t *ticker) changeVoters(img *metadata.Image, next []store.Voter) error {
 		ctx, cancel := context.WithTimeout(t.life, voterChangeTimeout)
 		defer cancel()
 		err := t.store.ChangeVoters(ctx, img, next)
-		if err == nil {
-			t.logger.Info("changed the metadata voters", "voters", addresses(next))
-		} else if !errors.Is(err, store.ErrStale) && t.life.Err() == nil {
+		if err != nil && !errors.Is(err, store.ErrStale) && t.life.Err() == nil {
 			t.logger.Warn("could not change the metadata voters", "voters", addresses(next), "error", err)
 			idle.Sleep(ctx, failurePause)
 		}

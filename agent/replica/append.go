@@ -38,8 +38,8 @@ type waiter struct {
 	deadline time.Time
 }
 
-// Append writes a batch. Followers get it, and a Waiter is told, no sooner than b is flushed. After an error nothing
-// was written and the Waiter is not told.
+// Append writes a batch. Followers get it, and a Waiter is told, no sooner than b is flushed. After an error the
+// Waiter is not told, and nothing was written unless the fsync of flush.messages failed, which no internal topic reports.
 func (p *Partition) Append(b *Burst, a Append, now time.Time) (written tier.Appended, logStart int64, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -3,7 +3,9 @@
 package status
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"firn/metadata/controller"
 )
@@ -104,6 +106,21 @@ type Topic struct {
 	Totals
 	// Partitions is in the order of their indexes.
 	Partitions []Partition `json:"partitions,omitempty"`
+}
+
+// Keeps says in a few words which records the topic keeps.
+func (t *Topic) Keeps(formatMs, formatBytes func(int64) string) string {
+	var rules []string
+	if t.Compact {
+		rules = append(rules, "latest per key")
+	}
+	if t.Delete && t.RetentionMs >= 0 {
+		rules = append(rules, formatMs(t.RetentionMs))
+	}
+	if t.Delete && t.RetentionBytes >= 0 {
+		rules = append(rules, formatBytes(t.RetentionBytes)+" per partition")
+	}
+	return cmp.Or(strings.Join(rules, ", "), "everything")
 }
 
 // Partition is one partition, with its leader's figures if Reported.

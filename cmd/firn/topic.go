@@ -103,23 +103,7 @@ func addSettings(configs map[string]*string, pairs []string) error {
 	return nil
 }
 
-// keeps says in a few words which records a topic keeps.
-func keeps(t status.Topic) string {
-	var rules []string
-	if t.Compact {
-		rules = append(rules, "latest per key")
-	}
-	if t.Delete && t.RetentionMs >= 0 {
-		rules = append(rules, formatMs(t.RetentionMs))
-	}
-	if t.Delete && t.RetentionBytes >= 0 {
-		rules = append(rules, formatBytes(t.RetentionBytes)+" per partition")
-	}
-	if len(rules) == 0 {
-		return "everything"
-	}
-	return strings.Join(rules, ", ")
-}
+func keeps(t status.Topic) string { return t.Keeps(formatMs, formatBytes) }
 
 // showChanged reads topics back, so that what is printed is what is in force.
 func (c *client) showChanged(verb string, names ...string) error {

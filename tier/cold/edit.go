@@ -89,7 +89,7 @@ func (e *edit) finish(ctx context.Context) (*Manifest, error) {
 		e.Entries = slices.Replace(e.Entries, at, at+width, page)
 	}
 	if len(e.dropped) > 0 {
-		e.Garbage = append(e.Garbage, Garbage{e.dropped, store.nowMs() + store.options.DeleteGrace.Milliseconds()})
+		e.Garbage = append(e.Garbage, Garbage{e.dropped, store.nowMs() + deleteGrace.Milliseconds()})
 	}
 	m := e.Manifest
 	return &m, nil

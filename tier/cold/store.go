@@ -59,8 +59,6 @@ type Options struct {
 	AgentID int32
 	// CacheBytes bounds what cold reads keep in memory. The default is 128 MiB.
 	CacheBytes int64
-	// DeleteGrace is how long an object outlives its place in the manifest. The default is a minute.
-	DeleteGrace time.Duration
 	// Pace may delay background work that is about to handle so many bytes, at most 1 MiB.
 	Pace    func(ctx context.Context, bytes int) error
 	Limits  Limits
@@ -92,7 +90,6 @@ type Store struct {
 // New returns a Store, without I/O.
 func New(o Options) *Store {
 	o.CacheBytes = cmp.Or(o.CacheBytes, 128<<20)
-	o.DeleteGrace = cmp.Or(o.DeleteGrace, time.Minute)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Limits = Limits{cmp.Or(o.Limits.BlockBytes, 1<<20), cmp.Or(o.Limits.BufferBytes, 16<<20), cmp.Or(o.Limits.PageEntries, 64)}
 	if o.Now == nil {

@@ -12,6 +12,9 @@ import (
 	"firn/tier/bucket"
 )
 
+// deleteGrace is how long an object outlives its place in the manifest.
+const deleteGrace = time.Minute
+
 // resweepAfter bounds the life of what a deposed leader uploads after its successor's first sweep.
 const resweepAfter = 24 * time.Hour
 
@@ -28,7 +31,7 @@ func (p *Partition) dueGarbage() (names []string) {
 	if m := p.Manifest(); m != nil {
 		for _, g := range m.Garbage {
 			// A wait far beyond the grace period was set by a clock that was ahead.
-			if leftMs := g.AfterMs - p.NowMs(); leftMs <= 0 || leftMs > 2*p.store.options.DeleteGrace.Milliseconds() {
+			if leftMs := g.AfterMs - p.NowMs(); leftMs <= 0 || leftMs > 2*deleteGrace.Milliseconds() {
 				names = append(names, g.Names...)
 			}
 		}
