@@ -9,10 +9,12 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -164,6 +166,24 @@ func TestUnansweredRequestsAreBounded(t *testing.T) {
 	require.Never(t, func() bool { return len(handled) > maxUnanswered }, 50*time.Millisecond, time.Millisecond)
 	(<-handled).NoReply()
 	require.Eventually(t, func() bool { return len(handled) == maxUnanswered }, patience, time.Millisecond)
+}
+
+func TestAConnectionIsNotReadWhileItsAnswersPileUp(t *testing.T) {
+	const requests = 2000
+	answer := make([]byte, maxBacklogBytes/16)
+	var handled atomic.Int32
+	s, listener := serve(t, Limits{}, func(r *Request) {
+		assert.Less(t, r.conn.sender.Backlog(), maxBacklogBytes)
+		handled.Add(1)
+		r.StageParts(Part{Bytes: answer, Release: func() {}})
+	})
+	c := dial(t, listener)
+	send(t, c, bytes.Repeat(requestFrame(kmsg.Produce, 1, ""), requests))
+	require.Eventually(t, func() bool {
+		return handled.Load() > 0 && s.connections()[0].sender.Backlog() >= maxBacklogBytes
+	}, patience, time.Millisecond)
+	_, err := io.CopyN(io.Discard, c, int64(requests*len(answer)))
+	require.NoError(t, err)
 }
 
 func TestACrowdOfStalledClientsCannotKeepTheRequestMemory(t *testing.T) {

@@ -117,6 +117,24 @@ func TestWaitingRequestsLeaveTheRequestMemoryToOthers(t *testing.T) {
 	})
 }
 
+func TestTransactionalIDsAreLimitedAndKnownOnesGoOn(t *testing.T) {
+	t.Parallel()
+	fleet := agenttest.Start(t, agenttest.Options{Settings: []string{"firn.max.transactional.ids=2", "transaction.state.log.num.partitions=1"}})
+	conn := agenttest.Dial(t, fleet.Agents[0].Address())
+	initialize := func(id string) error {
+		req := &kmsg.InitProducerIDRequest{TransactionalID: &id, TransactionTimeoutMillis: 1000}
+		req.Default()
+		return kerr.ErrorForCode(askOn[*kmsg.InitProducerIDResponse](conn, req).ErrorCode)
+	}
+	require.Eventually(t, func() bool {
+		conn.Do(&kmsg.FindCoordinatorRequest{Version: 1, CoordinatorType: 1, CoordinatorKey: "first"})
+		return initialize("first") == nil
+	}, time.Minute, 10*time.Millisecond)
+	require.NoError(t, initialize("second"))
+	require.ErrorIs(t, initialize("third"), kerr.PolicyViolation)
+	require.NoError(t, initialize("first"))
+}
+
 func TestLargeAnswersWaitForTheirTurnAndSmallOnesDoNot(t *testing.T) {
 	t.Parallel()
 	f := startFront(t, auth.Plaintext)

@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -160,6 +161,23 @@ func TestEveryAgentShowsTheWholeFleet(t *testing.T) {
 		require.NoError(t, writer.EndTransaction(t.Context(), kgo.TryAbort))
 		page := first(t).shows("/records?topic=odd", `"\x00\xff" <b>bold</b> <i>:  null k:  v`, "… 391 KiB", "aborted regret", "abort marker")
 		require.Less(t, len(page), 10_000)
+	})
+
+	t.Run("a record is cut at its limits", func(t *testing.T) {
+		createTopic(t, client, "cut", 1, 3, nil)
+		fill := func(mark string, count int) string { return strings.Repeat(mark, count) }
+		for _, over := range []int{0, 1} {
+			header := kgo.RecordHeader{Key: fill("γ", 128) + fill("!", over), Value: []byte(fill("δ", 128) + fill("!", over))}
+			produce(t, client, &kgo.Record{
+				Topic: "cut", Key: []byte(fill("α", 128) + fill("!", over)), Value: []byte(fill("β", 2048) + fill("!", over)),
+				Headers: slices.Repeat([]kgo.RecordHeader{header}, 16+over),
+			})
+		}
+		page := first(t).shows("/records?topic=cut", "1 more")
+		require.NotContains(t, page, "!")
+		for mark, each := range map[string]int{"α": 128, "β": 2048, "γ": 16 * 128, "δ": 16 * 128} {
+			require.Equal(t, 2*each, strings.Count(page, mark), mark)
+		}
 	})
 
 	t.Run("the newest records are found across what compaction removed", func(t *testing.T) {

@@ -85,7 +85,10 @@ func (s *shard) join(op *coordinator.Op, client Client, request *kmsg.JoinGroupR
 	if request.MemberID != "" && (g == nil || g.consumer != nil) {
 		return kerr.UnknownMemberID
 	}
-	g = s.ensure(request.Group)
+	g, err := s.open(request.Group)
+	if err != nil {
+		return err
+	}
 	if g.consumer != nil {
 		// Until a generation is stored, this record keeps the time from which the offsets' retention runs.
 		g.classic.protocolType, g.classic.changedMs = consumerProtocol, g.emptySinceMs()

@@ -42,6 +42,8 @@ type Config struct {
 	OffsetRetention, OffsetRetentionCheckInterval time.Duration
 	CommitTimeout                                 time.Duration
 	MaxOffsetMetadataBytes                        int
+
+	MaxGroups int
 }
 
 // Timing holds the settings of the consumer protocol that a single group may override.

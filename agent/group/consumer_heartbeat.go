@@ -103,7 +103,11 @@ func (s *shard) consumerGroup(op *coordinator.Op, id string, joining bool) (*con
 	case g != nil && g.consumer != nil:
 		return g.consumer, nil
 	case joining:
-		return s.upgrade(op, s.ensure(id))
+		opened, err := s.open(id)
+		if err != nil {
+			return nil, err
+		}
+		return s.upgrade(op, opened)
 	case g == nil:
 		return nil, errNoSuchGroup(id)
 	default:

@@ -47,6 +47,7 @@ func configOf(image *metadata.Image) Config {
 		OffsetRetentionCheckInterval: millis(s.OffsetsRetentionCheckIntervalMs),
 		CommitTimeout:                millis(s.OffsetsCommitTimeoutMs),
 		MaxOffsetMetadataBytes:       s.OffsetMetadataMaxBytes,
+		MaxGroups:                    s.FirnMaxGroups,
 	}
 	if len(config.Assignors) == 0 {
 		config.Assignors = []string{"uniform"}

@@ -39,6 +39,7 @@ func TestEachGroupSettingReachesTheCoordinator(t *testing.T) {
 		"group.min.session.timeout.ms": "1", "group.max.session.timeout.ms": "2", "group.initial.rebalance.delay.ms": "3",
 		"group.max.size": "4", "group.consumer.max.size": "5", "group.consumer.assignors": "range", "group.consumer.migration.policy": "downgrade",
 		"offsets.retention.minutes": "6", "offsets.retention.check.interval.ms": "7", "offsets.commit.timeout.ms": "8", "offset.metadata.max.bytes": "9",
+		"firn.max.groups": "10",
 	}}
 	image, err := metadata.Empty().Apply([]metadata.Record{cluster.Record()}, 1)
 	require.NoError(t, err)
@@ -46,6 +47,6 @@ func TestEachGroupSettingReachesTheCoordinator(t *testing.T) {
 	require.Equal(t, Config{
 		MinSessionTimeout: ms, MaxSessionTimeout: 2 * ms, InitialRebalanceDelay: 3 * ms, MaxClassicMembers: 4, MaxConsumerMembers: 5,
 		Assignors: []string{"range"}, AllowDowngrade: true,
-		OffsetRetention: 6 * time.Minute, OffsetRetentionCheckInterval: 7 * ms, CommitTimeout: 8 * ms, MaxOffsetMetadataBytes: 9,
+		OffsetRetention: 6 * time.Minute, OffsetRetentionCheckInterval: 7 * ms, CommitTimeout: 8 * ms, MaxOffsetMetadataBytes: 9, MaxGroups: 10,
 	}, configOf(image))
 }

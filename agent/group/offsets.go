@@ -133,8 +133,8 @@ func (s *shard) admitCommit(op *coordinator.Op, commit *Commit) error {
 	g := s.groups[commit.Group]
 	switch {
 	case commit.Generation < 0 && (g == nil || g.empty()), commit.anonymous():
-		s.ensure(commit.Group)
-		return nil
+		_, err := s.open(commit.Group)
+		return err
 	case g == nil:
 		return errNoSuchGroup(commit.Group)
 	case g.consumer != nil:

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"firn/agent/coordinator"
+	"firn/metadata"
 )
 
 // The kinds of group and their states, as clients spell them.
@@ -29,6 +30,7 @@ type shard struct {
 	cluster func() Cluster
 	logger  *slog.Logger
 	metrics *metrics
+	limit   *coordinator.KeyLimit
 
 	groups map[string]*group
 	// transactions lists, by producer id, the groups in which it has offsets pending.
@@ -63,7 +65,23 @@ const (
 )
 
 func newShard(cluster func() Cluster, logger *slog.Logger, m *metrics) *shard {
-	return &shard{cluster: cluster, logger: logger, metrics: m, groups: map[string]*group{}, transactions: map[int64]map[*group]struct{}{}}
+	return &shard{
+		cluster: cluster, logger: logger, metrics: m, limit: coordinator.NewKeyLimit("firn.max.groups", "groups", logger),
+		groups: map[string]*group{}, transactions: map[int64]map[*group]struct{}{},
+	}
+}
+
+// open is ensure for a client's request, which may make a group only within the limit.
+func (s *shard) open(id string) (*group, error) {
+	if g := s.groups[id]; g != nil {
+		return g, nil
+	}
+	cluster := s.cluster()
+	offsets, _ := cluster.Topic(metadata.OffsetsTopic)
+	if err := s.limit.Admit(len(s.groups), cluster.Config().MaxGroups, offsets.Partitions); err != nil {
+		return nil, err
+	}
+	return s.ensure(id), nil
 }
 
 // ensure returns a group, which it makes if need be.

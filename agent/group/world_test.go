@@ -74,7 +74,7 @@ func newWorld(t require.TestingT) *world {
 			MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: time.Hour, InitialRebalanceDelay: 3 * time.Second,
 			MaxClassicMembers: math.MaxInt32, MaxConsumerMembers: math.MaxInt32, Assignors: []string{"uniform", "range"},
 			AllowUpgrade: true, AllowDowngrade: true, OffsetRetention: retention, OffsetRetentionCheckInterval: time.Hour,
-			CommitTimeout: time.Second, MaxOffsetMetadataBytes: 16,
+			CommitTimeout: time.Second, MaxOffsetMetadataBytes: 16, MaxGroups: math.MaxInt32,
 		},
 	})
 	w.setTopic(metadata.OffsetsTopic, 1)

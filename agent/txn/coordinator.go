@@ -56,6 +56,7 @@ type Coordinator struct {
 	logger  *slog.Logger
 	metrics metrics
 	ids     producerIDs
+	limit   *coordinator.KeyLimit
 	runtime *coordinator.Runtime[*machine]
 }
 
@@ -67,6 +68,7 @@ func Start(o Options) *Coordinator {
 		metrics: newMetrics(o.Metrics),
 		ids:     producerIDs{fleet: o.Fleet, asking: semaphore.NewWeighted(1)},
 	}
+	c.limit = coordinator.NewKeyLimit("firn.max.transactional.ids", "transactional ids", c.logger)
 	started := make(chan struct{})
 	c.runtime = coordinator.Start(coordinator.Options[*machine]{
 		Topic: metadata.TransactionsTopic, Log: o.Log, Partitions: c.logPartitions, Logger: o.Logger, Metrics: o.Metrics,
@@ -212,6 +214,10 @@ func (c *Coordinator) List(ctx context.Context) (map[string]*State, error) {
 }
 
 func (c *Coordinator) takeID() (int64, bool) { return c.ids.take() }
+
+func (c *Coordinator) admitID(held int) error {
+	return c.limit.Admit(held, c.options.Fleet.Image().Settings().FirnMaxTransactionalIDs, c.logPartitions())
+}
 
 func (c *Coordinator) idExpiry() time.Duration {
 	return time.Duration(c.options.Fleet.Image().Settings().TransactionalIDExpirationMs) * time.Millisecond

@@ -23,6 +23,8 @@ const (
 type host interface {
 	takeID() (int64, bool)
 	idExpiry() time.Duration
+	// admitID refuses a new transactional id to a machine that holds too many.
+	admitID(held int) error
 	// deliver writes the markers of a committed decision, and then calls complete in an operation of m.
 	deliver(op *coordinator.Op, m *machine, transactionalID string, marker batch.Marker, partitions []TopicPartition)
 	timedOut(transactionalID string, s *State)
@@ -185,6 +187,9 @@ func (m *machine) apply(op *coordinator.Op, id string, decide change, again bool
 		var next *State
 		if err == nil {
 			next, err = decide(m.states[id], op.Now.UnixMilli(), m.host.takeID)
+		}
+		if err == nil && next != nil && m.states[id] == nil {
+			err = m.host.admitID(len(m.states))
 		}
 		if err == nil {
 			err = m.store(op, id, next)

@@ -49,6 +49,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 
 func (r *rig) takeID() (int64, bool) { r.lastID++; return r.lastID, true }
 func (*rig) idExpiry() time.Duration { return testExpiry }
+func (*rig) admitID(int) error       { return nil }
 func (*rig) timedOut(string, *State) {}
 
 func (r *rig) deliver(op *coordinator.Op, _ *machine, _ string, marker batch.Marker, partitions []TopicPartition) {

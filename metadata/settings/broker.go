@@ -57,6 +57,10 @@ type Broker struct {
 	TransactionMaxTimeoutMs          int64 `key:"transaction.max.timeout.ms" default:"900000" min:"1" bits:"32"`
 	TransactionalIDExpirationMs      int64 `key:"transactional.id.expiration.ms" default:"604800000" min:"1" bits:"32"`
 
+	// Each partition of the two internal topics takes an equal share of these.
+	FirnMaxGroups           int `key:"firn.max.groups" default:"1000000" min:"1"`
+	FirnMaxTransactionalIDs int `key:"firn.max.transactional.ids" default:"10000000" min:"1"`
+
 	// The right to alter configs must not be a way to gain every other right, so these cannot change at run time.
 	SuperUsers                string `key:"super.users" static:"true"`
 	AllowEveryoneIfNoACLFound bool   `key:"allow.everyone.if.no.acl.found" default:"false" static:"true"`

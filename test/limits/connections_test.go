@@ -97,11 +97,35 @@ func TestSlowProducersFinishAndStalledOnesMakeWay(t *testing.T) {
 	}
 	slow.Wait()
 
-	for range producers {
+	for range sized(producers, 5000) {
 		write(t, harness.Dial(t, n.Address), frame[:1000])
 	}
 	requireServing(t, f)
 	awaitDropped(t, n, "stalled")
+}
+
+func TestWideConsumersWithoutSessionsWaitAndHoldUpNoProducer(t *testing.T) {
+	if !*full {
+		t.Skip("needs -full; agent/api tries the same rules at a small size")
+	}
+	const consumers, partitions = 500, 1000
+	f := start(t, harness.FirnOptions{})
+	f.CreateTopic("wide", partitions)
+	topic := kmsg.FetchRequestTopic{Topic: "wide"}
+	for index := range int32(partitions) {
+		topic.Partitions = append(topic.Partitions, kmsg.FetchRequestTopicPartition{Partition: index, CurrentLeaderEpoch: -1, PartitionMaxBytes: 1 << 20})
+	}
+	conns := make([]*harness.Conn, consumers)
+	for i := range conns {
+		conns[i] = harness.Dial(t, f.Nodes[0].Address)
+		conns[i].Send(&kmsg.FetchRequest{Version: 11, SessionEpoch: -1, MaxWaitMillis: 600_000, MinBytes: 1, MaxBytes: 1 << 20, Topics: []kmsg.FetchRequestTopic{topic}})
+	}
+	requireServing(t, f)
+	producer := f.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	require.NoError(t, producer.ProduceSync(patiently(t), &kgo.Record{Topic: "wide", Value: []byte("extra")}).FirstErr())
+	for _, conn := range conns {
+		require.Contains(t, string(conn.Receive().(*kmsg.FetchResponse).Topics[0].Partitions[0].RecordBatches), "extra")
+	}
 }
 
 func TestClientsThatDoNotReadCannotFillTheMemory(t *testing.T) {

@@ -237,6 +237,17 @@ func TestOpenFilesAreBoundedAndCloseWhenIdle(t *testing.T) {
 	require.Zero(t, disk.OpenFiles())
 }
 
+func TestOnlyTheNewestEpochsAreKept(t *testing.T) {
+	const kept = 4096
+	var epochs hot.Epochs
+	for epoch := range int32(kept - 1) {
+		epochs = append(epochs, hot.EpochStart{Epoch: epoch, Start: int64(epoch)})
+	}
+	full := epochs.With(kept-1, kept-1)
+	require.Len(t, full, kept)
+	require.Equal(t, append(full[1:], hot.EpochStart{Epoch: kept, Start: kept}), full.With(kept, kept))
+}
+
 func TestEpochEndsAreKafkas(t *testing.T) {
 	epochs := hot.Epochs{{2, 10}, {5, 20}}
 	for asked, want := range map[int32][2]int64{-1: {-1, -1}, 1: {1, 10}, 2: {2, 20}, 4: {2, 20}, 5: {5, 30}, 6: {-1, -1}} {
