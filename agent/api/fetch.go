@@ -52,8 +52,7 @@ func (c *call) fetch() {
 	c.conn.Flush()
 	c.fetches.end(list)
 	if c.fetches.crowdedOut {
-		c.fetches.close()
-		c.fetches = nil
+		c.dropFetches()
 	}
 }
 

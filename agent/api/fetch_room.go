@@ -3,6 +3,8 @@ package api
 import (
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -17,7 +19,10 @@ const (
 )
 
 // fetchRoom is what the fetch sessions of an agent share.
-type fetchRoom struct{ slots, partitions atomic.Int64 }
+type fetchRoom struct {
+	slots, partitions atomic.Int64
+	warnings          rate.Sometimes
+}
 
 // fetchClaim is one session's part of a fetchRoom.
 type fetchClaim struct {
@@ -59,6 +64,17 @@ func (c *fetchClaim) release() {
 	c.releaseSlot()
 	c.room.partitions.Add(-int64(c.partitions))
 	c.partitions = 0
+}
+
+// dropFetches ends a session that the agent has no room for.
+func (c *call) dropFetches() {
+	c.fetchRoom.warnings.Do(func() {
+		c.Logger.Warn("a consumer fetches more partitions than the agent has room for; add agents, or spread the partitions over more consumers",
+			"client", c.conn.Socket().RemoteAddr(), "partitions", len(c.fetches.items),
+			"connection_limit", maxFetchPartitions, "agent_limit", maxKeptPartitions)
+	})
+	c.fetches.close()
+	c.fetches = nil
 }
 
 func takeUpTo(used *atomic.Int64, more, limit int) bool {

@@ -79,6 +79,7 @@ func New(deps Deps) *Server {
 			Name: "firn_quota_throttled_seconds_total", Help: "Pauses that client quotas imposed.",
 		}, []string{"quota"}),
 	}
+	s.fetchRoom.warnings.Interval = time.Minute
 	s.traffic.register(factory)
 	memoryBytes := deps.Fleet.Image().Settings().QueuedMaxRequestBytes
 	if memoryBytes <= 0 {
