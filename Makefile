@@ -1,5 +1,5 @@
 # build, run, install and test need only Go. The other targets install pinned
-# outside tools into FIRN_TOOLS. ARGS goes to run, local, chaos, failover and bench:
+# outside tools into FIRN_TOOLS. ARGS goes to run, local, chaos, failover, bench and growth:
 #   make bench ARGS='-rows produce,consume -runs 3'
 FIRN_TOOLS ?= $(CURDIR)/.tools
 PREFIX ?= /usr/local
@@ -20,7 +20,7 @@ TOOLS := $(FIRN_TOOLS)/bin
 # The packages with tests that need outside tools, behind the build tag "outside".
 TOOL_TESTS = $(sort $(dir $(shell grep -rlE '^//go:build .*\boutside\b' --include='*_test.go' ./agent ./cmd ./metadata ./tier ./wire)))
 
-.PHONY: build run local install dist test test-race test-tools test-suites test-all fuzz lint tools chaos failover bench clean
+.PHONY: build run local install dist test test-race test-tools test-suites test-all fuzz lint tools chaos failover bench growth clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/firn ./cmd/firn
@@ -100,6 +100,9 @@ failover: build
 bench: build
 	scripts/install-tools.sh kafka
 	go -C test run ./cmd/bench $(ARGS)
+
+growth: build
+	go -C test run ./cmd/growth $(ARGS)
 
 clean:
 	rm -rf bin dist
