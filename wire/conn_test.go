@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -191,25 +192,25 @@ func TestACrowdOfStalledClientsCannotKeepTheRequestMemory(t *testing.T) {
 	const room, crowd, honestRequests = 4, 80, 20
 	s, listener := serve(t, Limits{}, echo)
 	large := requestFrame(kmsg.Produce, 1, string(make([]byte, 250<<10)))
-	sent, began := int32(0), time.Now()
-	start := func(data []byte) net.Conn {
-		c := dial(t, listener)
-		go func() { _, _ = c.Write(data) }()
-		// Each takes its place in line before the next comes, unless the first have been closed meanwhile.
-		for sent++; s.budget.ordinary.waiting.Load() < sent-room && time.Since(began) < stallTime; {
-			time.Sleep(100 * time.Microsecond)
+	// arrive returns once its clients have taken their places in line.
+	arrive := func(clients int, data []byte) (last net.Conn) {
+		for range clients {
+			c := dial(t, listener)
+			go func() { _, _ = c.Write(data) }()
+			last = c
 		}
-		return c
+		probe := dial(t, listener)
+		send(t, probe, requestFrame(kmsg.Metadata, 1, ""))
+		requireAnswer(t, probe, 1, "")
+		require.Eventually(t, func() bool {
+			return !slices.ContainsFunc(s.connections(), func(c *Conn) bool { return c.frames.received.Load() == 0 })
+		}, patience, time.Millisecond)
+		return last
 	}
-	stall := func(count int) {
-		for range count {
-			start(large[:100])
-		}
-	}
-	stall(room + 1)
-	before := start(bytes.Repeat(large, honestRequests))
-	stall(crowd)
-	after := start(bytes.Repeat(large, honestRequests))
+	arrive(room+1, large[:100])
+	before := arrive(1, bytes.Repeat(large, honestRequests))
+	arrive(crowd, large[:100])
+	after := arrive(1, bytes.Repeat(large, honestRequests))
 	for range honestRequests {
 		requireAnswer(t, before, 1, string(make([]byte, 100)))
 		requireAnswer(t, after, 1, string(make([]byte, 100)))

@@ -99,7 +99,7 @@ func (c *call) gather(req *kmsg.FetchRequest, session *fetchSession, list []*fet
 			return list
 		}
 		for _, item := range list {
-			item.found.unread = item.found.unread || item.found.records.Size > 0
+			item.found.lookAgain = item.found.lookAgain || item.found.records.Size > 0
 			item.release()
 		}
 		if timer == nil {
@@ -132,7 +132,7 @@ type fetchTotal struct {
 func (c *call) look(req *kmsg.FetchRequest, list []*fetchItem) (total fetchTotal) {
 	room := min(int(req.MaxBytes), c.image.Settings().FetchMaxBytes)
 	for _, item := range list {
-		if item.found.unread {
+		if item.found.lookAgain {
 			item.found = fetchResult{fetchOffsets: noOffsets, preferred: -1}
 			item.found.diverging.Default()
 			item.found.err = c.read(req, item, room-total.bytes, total.bytes == 0 && !c.overQuota)
@@ -140,7 +140,7 @@ func (c *call) look(req *kmsg.FetchRequest, list []*fetchItem) (total fetchTotal
 		found := &item.found
 		total.bytes += found.records.Size
 		total.hot = total.hot || found.records.Size > 0 && !found.cold
-		total.full = total.full || found.records.Size > 0 && found.unread
+		total.full = total.full || found.records.Size > 0 && found.lookAgain
 		total.waiting = total.waiting || found.waiting
 		total.urgent = total.urgent || found.urgent()
 	}
@@ -183,7 +183,7 @@ func (c *call) read(req *kmsg.FetchRequest, item *fetchItem, room int, first boo
 		}
 	}
 	found.fetchOffsets = fetchOffsets{highWatermark: view.Committed, lastStable: view.Stable, logStart: view.Start}
-	found.unread = max(want.FetchOffset, found.records.Next) < limit
+	found.lookAgain = max(want.FetchOffset, found.records.Next) < limit
 	found.cold = found.records.Part.File == nil
 	return nil
 }
@@ -203,7 +203,7 @@ func (c *call) locate(req *kmsg.FetchRequest, item *fetchItem) (view replica.Vie
 	view, err = p.View(max(item.want.CurrentLeaderEpoch, -1), req.Version >= fetchRackVersion)
 	if errors.Is(err, kerr.NotLeaderForPartition) && p.Unsettled() {
 		c.Replicas.Hasten(p)
-		item.found.waiting, item.found.unread = true, true
+		item.found.waiting, item.found.lookAgain = true, true
 	}
 	return view, err
 }

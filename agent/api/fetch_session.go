@@ -78,9 +78,9 @@ type fetchResult struct {
 	err       error
 	preferred int32
 	diverging kmsg.FetchResponseTopicPartitionDivergingEpoch
-	// unread is set if there are records beyond those taken; waiting, if they are on their way from the bucket.
-	unread, waiting bool
-	cold            bool
+	// lookAgain is set until a look, and after one that left records behind; waiting, if they are on their way from the bucket.
+	lookAgain, waiting bool
+	cold               bool
 }
 
 // Changed puts the item on the session's list of news.
@@ -221,7 +221,7 @@ func (s *fetchSession) item(key fetchKey) *fetchItem {
 func (s *fetchSession) enlist(list []*fetchItem, items ...*fetchItem) []*fetchItem {
 	for _, item := range items {
 		if item.round != s.round && !item.forgotten {
-			item.round, item.found = s.round, fetchResult{unread: true}
+			item.round, item.found = s.round, fetchResult{lookAgain: true}
 			list = append(list, item)
 		}
 	}
@@ -239,7 +239,7 @@ func (s *fetchSession) takeNews(list []*fetchItem) []*fetchItem {
 	list = s.enlist(list, s.news...)
 	for _, item := range s.news {
 		item.inNews.Store(false)
-		item.found.unread = true
+		item.found.lookAgain = true
 	}
 	clear(s.news)
 	s.news = s.news[:0]
@@ -254,7 +254,7 @@ func (s *fetchSession) end(list []*fetchItem) {
 		case s.id == 0:
 		case found.records.Size > 0:
 			served = append(served, item)
-		case found.unread || found.urgent() || found.err != nil:
+		case found.lookAgain || found.urgent() || found.err != nil:
 			s.again = append(s.again, item)
 		}
 		item.told, item.found = item.found.fetchOffsets, fetchResult{}

@@ -165,7 +165,7 @@ func TestEveryAgentShowsTheWholeFleet(t *testing.T) {
 
 	t.Run("a record is cut at its limits", func(t *testing.T) {
 		createTopic(t, client, "cut", 1, 3, nil)
-		fill := func(mark string, count int) string { return strings.Repeat(mark, count) }
+		fill := strings.Repeat
 		for _, over := range []int{0, 1} {
 			header := kgo.RecordHeader{Key: fill("γ", 128) + fill("!", over), Value: []byte(fill("δ", 128) + fill("!", over))}
 			produce(t, client, &kgo.Record{
