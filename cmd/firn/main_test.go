@@ -46,7 +46,7 @@ func TestEveryFlagIsAVariableAndTheFlagWins(t *testing.T) {
 func TestASecretReadsTheSameFromAVariableAndAFile(t *testing.T) {
 	const secret = "0f3b7c1d9e2a4856\nb0c7d3e1f9a24c68"
 	path := filepath.Join(t.TempDir(), "secret")
-	require.NoError(t, os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(secret+"\n", "\n", "\r\n")), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(secret+"\n", "\n", " \r\n  ")), 0o600))
 	var fromVariable, fromFile bytes.Buffer
 	t.Setenv("FIRN_SECRET", secret)
 	require.NoError(t, execute(t.Context(), &fromVariable, "cluster", "ca"))

@@ -73,8 +73,10 @@ func readSecret(name string) (string, error) {
 	return withLF(value), nil
 }
 
-// withLF keeps a secret of several lines, as `openssl rand -base64 64` prints, the same on every system.
-func withLF(text string) string { return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text) }
+// withLF keeps a secret of several lines, as `openssl rand -base64 64` prints, the same however it was saved or indented.
+func withLF(text string) string { return lineEnd.ReplaceAllString(text, "\n") }
+
+var lineEnd = regexp.MustCompile(`[ \t]*(\r\n|\r|\n)[ \t]*`)
 
 // readFleetSecrets returns the secret that signs and, during a rotation, the other one that is accepted.
 func readFleetSecrets() ([]string, error) {
