@@ -157,11 +157,16 @@ func (s *Server) watchConnections() {
 		case <-ticker.C:
 		}
 		now, conns := time.Now(), s.connections()
+		// All are judged before any is closed, or a request that came once there was room could be doubted with the crowd.
+		var condemned []*Conn
 		for _, c := range conns {
 			if reason, detail := c.watch.verdict(c, s.limits(), now); reason != "" && c.ctx.Err() == nil {
 				s.reportDrop(c.socket, reason, detail)
-				c.Close()
+				condemned = append(condemned, c)
 			}
+		}
+		for _, c := range condemned {
+			c.Close()
 		}
 		s.shedUnsent(conns, now)
 	}
