@@ -30,9 +30,34 @@ resource "aws_s3_bucket_server_side_encryption_configuration" "this" {
   }
 }
 
-# Firn deletes objects itself. A rule that expired any would lose records.
-resource "aws_s3_bucket_lifecycle_configuration" "this" {
+# The bucket holds the only copy. The agents' role may not delete versions, so what it deletes or replaces can be brought back.
+resource "aws_s3_bucket_versioning" "this" {
   bucket = aws_s3_bucket.this.id
+
+  versioning_configuration {
+    status = var.old_version_days > 0 ? "Enabled" : "Suspended"
+  }
+}
+
+# Firn deletes objects itself. A rule that expired a current one would lose records.
+resource "aws_s3_bucket_lifecycle_configuration" "this" {
+  bucket = aws_s3_bucket_versioning.this.bucket
+
+  rule {
+    id     = "old-versions"
+    status = "Enabled"
+
+    filter {}
+
+    noncurrent_version_expiration {
+      noncurrent_days = max(1, var.old_version_days)
+    }
+
+    # Markers that pile up slow every listing.
+    expiration {
+      expired_object_delete_marker = true
+    }
+  }
 
   rule {
     id     = "abandoned-uploads"

@@ -80,6 +80,8 @@ func TestExampleAppliesBootsAndDestroys(t *testing.T) {
 	c.terraform("example", "destroy", "-auto-approve").Output(t)
 	require.NotContains(t, c.state(), `"managed"`)
 	require.Contains(t, c.aws("s3 ls "+outputs["bucket_url"].Value+"/").Output(t), "cluster.json")
+	name, _, _ := strings.Cut(strings.TrimPrefix(outputs["bucket_url"].Value, "s3://"), "/")
+	require.Contains(t, c.aws("s3api list-object-versions --query Versions[?!IsLatest].Key --bucket "+name).Output(t), "cluster.json")
 }
 
 func TestBadInputsAreRefusedAtPlan(t *testing.T) {

@@ -31,7 +31,11 @@ func TestRealMinIOKeepsTheContract(t *testing.T) {
 		return admin.MakeBucket(t.Context(), "firn", minio.MakeBucketOptions{}) == nil
 	}, 2*time.Minute, 100*time.Millisecond)
 
+	require.NoError(t, admin.MakeBucket(t.Context(), "versioned", minio.MakeBucketOptions{}))
+	require.NoError(t, admin.EnableVersioning(t.Context(), "versioned"))
+
 	for _, sdk := range sdks {
+		t.Run(sdk+" with versioning", func(t *testing.T) { runContract(t, openRemote(t, sdk, address, "versioned/"+sdk)) })
 		t.Run(sdk, func(t *testing.T) {
 			b := openRemote(t, sdk, address, "firn/"+sdk)
 			runContract(t, b)
