@@ -160,6 +160,11 @@ func (c *call) read(req *kmsg.FetchRequest, item *fetchItem, room int, first boo
 	if err != nil {
 		return err
 	}
+	if view.Leader && (want.FetchOffset > view.End || want.LastFetchedEpoch > view.LeaderEpoch) {
+		if err := c.confirmLeader(item.partition.Topic(), item.index); err != nil {
+			return err
+		}
+	}
 	if want.LastFetchedEpoch >= 0 && view.Leader {
 		epoch, end := item.partition.Log().EndOfEpoch(want.LastFetchedEpoch)
 		if end < 0 {

@@ -15,9 +15,13 @@ func (c *call) offsetForLeaderEpoch(req *kmsg.OffsetForLeaderEpochRequest) kmsg.
 		for _, want := range t.Partitions {
 			result := kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: want.Partition, LeaderEpoch: -1, EndOffset: -1}
 			var p *replica.Partition
+			var view replica.View
 			err := topicErr
 			if err == nil {
-				p, _, err = c.leaderView(topic, want.Partition, want.CurrentLeaderEpoch)
+				p, view, err = c.leaderView(topic, want.Partition, want.CurrentLeaderEpoch)
+			}
+			if err == nil && want.LeaderEpoch > view.LeaderEpoch {
+				err = c.confirmLeader(topic.Name, want.Partition)
 			}
 			if err == nil && want.LeaderEpoch >= 0 {
 				result.LeaderEpoch, result.EndOffset = p.Log().EndOfEpoch(want.LeaderEpoch)

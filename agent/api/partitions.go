@@ -48,6 +48,11 @@ func (c *call) leaderView(topic *metadata.Topic, index, currentLeaderEpoch int32
 	return p, view, err
 }
 
+// confirmLeader comes before an answer that makes a client give up, or give up its position.
+func (c *call) confirmLeader(topic string, index int32) error {
+	return c.Replicas.ConfirmLeader(c.ctx, c.req.Received, topic, index)
+}
+
 // leaderHint is where a client should go instead (KIP-951).
 type leaderHint struct {
 	id, epoch int32

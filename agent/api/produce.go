@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -83,6 +84,7 @@ func (c *call) produce() {
 	if len(unverified) > 0 {
 		c.enrolAndWrite(&req, unverified)
 	}
+	c.confirmVerdicts(p.writes)
 	c.refusedFirsts.note(p.writes, c.req.Received)
 	if req.Acks != 0 {
 		p.finishOne()
@@ -91,6 +93,15 @@ func (c *call) produce() {
 		c.hangUp(p.writes[i].err)
 	} else {
 		c.req.NoReply()
+	}
+}
+
+func (c *call) confirmVerdicts(writes []producedBatch) {
+	for i := range writes {
+		if w := &writes[i]; replica.IsVerdict(w.err) {
+			c.flushBeforeWaiting()
+			w.err = cmp.Or(c.confirmLeader(w.topic.Name, w.result.Partition), w.err)
+		}
 	}
 }
 

@@ -41,6 +41,8 @@ type Log interface {
 	Replay(ctx context.Context, topic string, index, leaderEpoch int32, fn func(batch.Batch) error) error
 	// Write appends one batch. An error means that nothing was appended.
 	Write(Write) error
+	// Confirm returns an error if a refusal would end a client's work, and this agent may have been deposed without knowing.
+	Confirm(ctx context.Context, topic string, index int32, refusal error) error
 }
 
 // Write is one batch on its way to the log. Done runs once, on another goroutine; nil means committed.
@@ -216,6 +218,9 @@ func Await[M Machine, T any](ctx context.Context, r *Runtime[M], index int32, fn
 	s.run(func(op *Op) { fn(s.machine.(M), op, reply) })
 	select {
 	case outcome := <-reply:
+		if outcome.err != nil && s.log.Confirm(ctx, s.topic, index, outcome.err) != nil {
+			return zero, r.notCoordinator(index)
+		}
 		return outcome.value, outcome.err
 	case <-s.ctx.Done():
 		return zero, context.Cause(s.ctx)

@@ -60,6 +60,8 @@ type Manager struct {
 	ticker   ticker
 	leases   leases
 	alarms   alarms
+
+	confirmations confirmations
 }
 
 // Open recovers the logs on disk and follows the metadata from then on.
@@ -71,6 +73,7 @@ func Open(o Options) (*Manager, error) {
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.current.Store(metadata.Empty())
+	m.confirmations.turn = make(chan struct{}, 1)
 	o.Tier.Authority, o.Tier.TopicDeleted = authority{m}, authority{m}.topicDeleted
 	o.Tier.ReplicaCopies = m.replicaCopies
 	store, err := tier.Open(o.Tier)

@@ -165,6 +165,9 @@ func (p *Partition) NearestReplica(rack string, offset int64) int32 {
 	return -1
 }
 
+// Topic names the partition's topic.
+func (p *Partition) Topic() string { return p.id.Topic }
+
 // Log is the partition's records, for lookups that the caller bounds by a View.
 func (p *Partition) Log() *tier.Log { return p.tiered }
 

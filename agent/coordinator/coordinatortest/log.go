@@ -85,6 +85,9 @@ func (l *Log) Write(w coordinator.Write) error {
 	return nil
 }
 
+// Confirm implements coordinator.Log. This one always knows what it leads.
+func (*Log) Confirm(context.Context, string, int32, error) error { return nil }
+
 // Refuse makes every Write fail with err, until it is called with nil.
 func (l *Log) Refuse(err error) {
 	l.mu.Lock()
