@@ -98,7 +98,7 @@ failover: build
 	go -C test run ./cmd/failover $(ARGS)
 
 bench: build
-	scripts/install-tools.sh kafka
+	scripts/install-tools.sh kafka kcat
 	go -C test run ./cmd/bench $(ARGS)
 
 growth: build

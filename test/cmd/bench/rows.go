@@ -14,6 +14,8 @@ type row struct {
 	setup setup
 	run   func(*trial)
 	once  bool
+	// firnOnly is for a row that would repeat another on Kafka.
+	firnOnly bool
 }
 
 func (r row) title() string {
@@ -40,11 +42,13 @@ func rows() []row {
 		{name: "json-lz4", about: "Produce JSON under lz4", setup: three, run: produce(traffic{batchBytes: largeBatchBytes, json: true, codec: kgo.Lz4Compression()})},
 		{name: "json-zstd", about: "Produce JSON under zstd", setup: three, run: produce(traffic{batchBytes: largeBatchBytes, json: true, codec: kgo.ZstdCompression()})},
 		{name: "json-plain", about: "Produce uncompressed JSON", setup: three, run: stored(traffic{batchBytes: largeBatchBytes, json: true})},
-		{name: "json-plain-stored", about: "The same, without Firn's bucket compression", setup: three, run: stored(traffic{batchBytes: largeBatchBytes, json: true}, "firn.bucket.compression=none")},
+		{name: "json-plain-stored", about: "The same, without Firn's bucket compression", setup: three, run: stored(traffic{batchBytes: largeBatchBytes, json: true}, "firn.bucket.compression=none"), firnOnly: true},
 		{name: "java-100", about: "kafka-producer-perf-test, 100 B records", setup: three, run: javaProducer(100)},
 		{name: "java-1024", about: "kafka-producer-perf-test, 1 KiB records", setup: three, run: javaProducer(1024)},
 		{name: "connections", about: "200 producers, one 100 B record at a time", setup: three, run: oneAtATime(200)},
 		{name: "fan-out", about: "One producer and three tailing groups", setup: three, run: fanOut(3)},
+		{name: "untuned", about: "317 B records on 47 partitions, and two tailing groups", setup: three, run: reshaped(317, 47, fanOut(2))},
+		{name: "untuned-kcat", about: "kcat, 7,000 B records on 19 partitions", setup: three, run: reshaped(7000, 19, kcatProducer)},
 		{name: "latency-10", about: "End to end at 10% of Kafka's top rate", setup: three, run: latency(0.1)},
 		{name: "latency-50", about: "End to end at 50% of Kafka's top rate", setup: three, run: latency(0.5)},
 		{name: "read-disk", about: "Catch up from disk", setup: three, run: catchUp(fromDisk)},
@@ -60,6 +64,7 @@ func rows() []row {
 		{name: "create-topics", about: "Create 1,000 topics", setup: three, run: createTopics(1000), once: true},
 		{name: "partitions-active", about: "Produce to many partitions", setup: three, run: activePartitions, once: true},
 		{name: "replace", about: "Refill a wiped broker until it is in sync", setup: three, run: replace, once: true},
+		{name: "replace-moved", about: "The same, at a new address", setup: three, run: replaceMoved, once: true},
 		{name: "read-minio", about: "Catch up from MinIO", setup: onMinIO, run: coldBesideHot(0), once: true},
 		{name: "read-minio-30ms", about: "Catch up from MinIO, 30 ms added to each request", setup: onMinIO, run: coldBesideHot(30 * time.Millisecond), once: true},
 		{name: "sasl-ssl", about: "SASL_SSL, one producer and one group", setup: setup{brokers: 3, secure: true}, run: fanOut(1)},

@@ -39,7 +39,8 @@ func stored(f traffic, firnConfigs ...string) func(*trial) {
 }
 
 func activePartitions(t *trial) {
-	p := t.producer(t.topic(t.plan.manyPartitions), traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
+	topic, _ := t.keep(func(t *trial) (string, int64) { return t.topic(t.plan.manyPartitions), 0 })
+	p := t.producer(topic, traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
 	defer p.Close()
 	// The first write makes a partition's files, which the row about creating topics measures.
 	for range t.plan.manyPartitions {
@@ -133,7 +134,7 @@ func (t *trial) topRate() float64 {
 		topic := t.topic(t.plan.partitions)
 		p := t.producer(topic, traffic{})
 		defer p.Close()
-		ctx, cancel := context.WithTimeout(t.Context(), t.duration)
+		ctx, cancel := context.WithTimeout(t.Context(), t.plan.duration)
 		defer cancel()
 		r, start := t.read(topic, false), time.Now()
 		r.until(p.flood(ctx).bytes)
@@ -145,7 +146,14 @@ func (t *trial) topRate() float64 {
 }
 
 func latency(share float64) func(*trial) {
-	return func(t *trial) { t.timeDeliveries(share, func(ctx context.Context) { <-ctx.Done() }) }
+	// Three of Firn's upload cycles.
+	const shortest = 15 * time.Second
+	return func(t *trial) {
+		if t.record != nil {
+			t.duration = max(t.duration, shortest)
+		}
+		t.timeDeliveries(share, func(ctx context.Context) { <-ctx.Done() })
+	}
 }
 
 // timeDeliveries sends at a share of the top rate until meanwhile returns.
@@ -161,7 +169,9 @@ func (t *trial) timeDeliveries(share float64, meanwhile func(context.Context)) {
 			defer stop()
 			meanwhile(ctx)
 		}()
-		return r.until(p.pace(sending, rate).bytes)
+		done := r.until(p.pace(sending, rate).bytes)
+		done.paced = true
+		return done
 	})
 }
 
@@ -182,7 +192,7 @@ func fromDisk(t *trial) (string, int64) { return t.fill() }
 // catchUp reads a whole topic, again and again, each time with a new client.
 func catchUp(from source) func(*trial) {
 	return func(t *trial) {
-		topic, bytes := from(t)
+		topic, bytes := t.keep(from)
 		t.measure(func(ctx context.Context) work { return t.reread(ctx, topic, bytes) })
 	}
 }
@@ -198,7 +208,7 @@ func (t *trial) reread(ctx context.Context, topic string, bytes int64) (done wor
 
 func latencyBesideColdRead(t *trial) {
 	t.topRate()
-	topic, bytes := fromBucket(t)
+	topic, bytes := t.keep(fromBucket)
 	ctx, cancel := context.WithCancel(t.Context())
 	var cold sync.WaitGroup
 	defer cold.Wait()

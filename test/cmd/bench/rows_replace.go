@@ -17,28 +17,33 @@ import (
 // firnReplaceAfter is the default of --replace-after.
 const firnReplaceAfter = 30 * time.Second
 
-var timeAtNewAddress = metric{name: "time at a new address, ms"}
-
-// replace times the way to full ISRs from the start of an empty broker, at the lost one's address and then at a new
-// one. There Kafka is given the lost broker's id, and Firn's time counts from the end of --replace-after.
+// replace times the way to full ISRs from the start of an empty broker at the lost one's address.
 func replace(t *trial) {
-	topic, _ := t.fill("local.retention.bytes=536870912")
+	topic, _ := t.keep(retained)
 	victim := t.Nodes[len(t.Nodes)-1]
-	refill := func(m metric, notBefore time.Time) {
-		began := time.Now()
-		victim.Start()
-		t.WaitInSync(topic)
-		t.report(m, milliseconds(min(time.Since(began), time.Since(notBefore))))
-	}
-	refill(timeTaken, t.lose(victim, topic))
-	t.WaitInSync()
+	t.refill(victim, topic, t.lose(victim, topic))
+}
 
+// replaceMoved gives Kafka the lost broker's id. Firn's time counts from the end of --replace-after.
+func replaceMoved(t *trial) {
+	topic, _ := t.keep(retained)
+	victim := t.Nodes[len(t.Nodes)-1]
 	lostAt := t.lose(victim, topic)
 	t.move(victim)
 	if t.Name == firn {
 		lostAt = lostAt.Add(firnReplaceAfter)
 	}
-	refill(timeAtNewAddress, lostAt)
+	t.refill(victim, topic, lostAt)
+}
+
+func retained(t *trial) (string, int64) { return t.fill("local.retention.bytes=536870912") }
+
+func (t *trial) refill(victim *harness.Node, topic string, notBefore time.Time) {
+	began := time.Now()
+	victim.Start()
+	t.WaitInSync(topic)
+	t.report(timeTaken, milliseconds(min(time.Since(began), time.Since(notBefore))))
+	t.WaitInSync()
 }
 
 // lose kills and wipes a broker, and returns the time of that once the others have noticed.

@@ -32,6 +32,11 @@ type contender struct {
 	topicsMade int
 	// expectedBytes is how much the next measurement may write.
 	expectedBytes int64
+	// kept is a topic that is slow to prepare, and so serves every run of a row.
+	kept struct {
+		topic string
+		bytes int64
+	}
 }
 
 // CPU leaves out the JVM's compilers, which a broker that has run for days no longer needs.

@@ -28,6 +28,7 @@ type work struct {
 	operations int64 // reported only if there are no bytes
 	latencies  []time.Duration
 	elapsed    time.Duration // if less than the whole call counts
+	paced      bool          // the rate was chosen, not measured
 }
 
 func (w *work) add(more work) {
@@ -75,6 +76,21 @@ func (t *trial) topic(partitions int, configs ...string) string {
 	return name
 }
 
+// keep prepares a topic in the first run of a row, and gives the same one to the others.
+func (t *trial) keep(prepare source) (topic string, bytes int64) {
+	if t.kept.topic == "" {
+		t.kept.topic, t.kept.bytes = prepare(t)
+		t.topics = slices.DeleteFunc(t.topics, func(name string) bool { return name == t.kept.topic })
+	}
+	return t.kept.topic, t.kept.bytes
+}
+
+func (t *trial) dropKept() {
+	if t.kept.topic != "" {
+		t.topics, t.kept.topic = append(t.topics, t.kept.topic), ""
+	}
+}
+
 // measure calls load, which should end with its context, and reports what it cost.
 func (t *trial) measure(load func(context.Context) work) {
 	if t.record != nil {
@@ -98,7 +114,9 @@ func (t *trial) measure(load func(context.Context) work) {
 	cpu := (t.CPU() - cpuBefore).Seconds()
 
 	if done.bytes > 0 {
-		t.report(megabytesPerSecond, float64(done.bytes)/1e6/done.elapsed.Seconds())
+		if !done.paced {
+			t.report(megabytesPerSecond, float64(done.bytes)/1e6/done.elapsed.Seconds())
+		}
 		t.report(cpuPerGigabyte, cpu/(float64(done.bytes)/1e9))
 		if t.Name == firn {
 			t.report(requestsPerGigabyte, (t.bucketRequests()-requestsBefore)/(float64(done.bytes)/1e9))
