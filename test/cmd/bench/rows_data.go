@@ -39,8 +39,8 @@ func stored(f traffic, firnConfigs ...string) func(*trial) {
 }
 
 func activePartitions(t *trial) {
-	topic, _ := t.keep(func(t *trial) (string, int64) { return t.topic(t.plan.manyPartitions), 0 })
-	p := t.producer(topic, traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
+	// The topic is not kept between runs, since Kafka would be busy with it during Firn's turn.
+	p := t.producer(t.topic(t.plan.manyPartitions), traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
 	defer p.Close()
 	// The first write makes a partition's files, which the row about creating topics measures.
 	for range t.plan.manyPartitions {
