@@ -140,6 +140,18 @@ func TestEveryAgentShowsTheWholeFleet(t *testing.T) {
 		b.shows("/records?topic=log&from=1,000", "There are no records here.")
 	})
 
+	t.Run("what is newer than the shared figures is found at once", func(t *testing.T) {
+		b := first(t)
+		b.shows("/topics")
+		createTopic(t, client, "new", 1, 3, nil)
+		status, page := b.get("/topic?name=new")
+		require.Equal(t, http.StatusOK, status, page)
+		b.shows("/groups")
+		commit(t, client, "new", "new", 0)
+		status, page = b.get("/group?id=new")
+		require.Equal(t, http.StatusOK, status, page)
+	})
+
 	t.Run("mistakes are explained", func(t *testing.T) {
 		b := first(t)
 		b.sees(http.StatusBadRequest, "/records?topic=log&from=soon", "neither an offset nor a time")

@@ -101,9 +101,13 @@ func (c *Console) gatherEnds(ctx context.Context, groups []group.Summary) ends {
 
 // measureOwnGroups covers the groups that this agent coordinates.
 func (c *Console) measureOwnGroups(ctx context.Context) ([]groupLag, error) {
+	return c.measureGroups(ctx, c.Groups.Summaries)
+}
+
+func (c *Console) measureGroups(ctx context.Context, list func(context.Context) ([]group.Summary, error)) ([]groupLag, error) {
 	listing, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	summaries, err := c.Groups.Summaries(listing)
+	summaries, err := list(listing)
 	if err != nil {
 		return nil, err
 	}
@@ -144,19 +148,24 @@ type groupsQuery struct {
 }
 
 func (c *Console) reportGroups(ctx context.Context, q groupsQuery) (report []groupLag, err error) {
+	if q.One {
+		return c.reportGroup(ctx, string(q.ID))
+	}
 	groups, err := c.ownGroups.get()
 	for _, measured := range groups {
-		switch {
-		case !q.One:
-			measured.Positions = nil
-		case bytes.Equal(measured.ID, q.ID):
-			measured.Members = c.membersOf(ctx, string(q.ID))
-		default:
-			continue
-		}
+		measured.Positions = nil
 		report = append(report, measured)
 	}
 	return report, err
+}
+
+// reportGroup does not use the shared figures, which may be older than the group.
+func (c *Console) reportGroup(ctx context.Context, id string) ([]groupLag, error) {
+	found, err := c.measureGroups(ctx, func(ctx context.Context) ([]group.Summary, error) { return c.Groups.SummariesOf(ctx, id) })
+	for i := range found {
+		found[i].Members = c.membersOf(ctx, id)
+	}
+	return found, err
 }
 
 func (c *Console) membersOf(ctx context.Context, id string) (members []member) {

@@ -83,11 +83,16 @@ func (c *Console) topicPage(v *visit) (page, error) {
 	if err := v.require(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, name); err != nil {
 		return page{}, err
 	}
+	sought := func(t status.Topic) bool { return t.Name == name }
 	s, err := c.snapshot.get()
+	if err == nil && !slices.ContainsFunc(s.Topics, sought) && c.Member.Image().Topic(name) != nil {
+		c.snapshot.forget() // the topic is newer than the shared figures
+		s, err = c.snapshot.get()
+	}
 	if err != nil {
 		return page{}, err
 	}
-	at := slices.IndexFunc(s.Topics, func(t status.Topic) bool { return t.Name == name })
+	at := slices.IndexFunc(s.Topics, sought)
 	if at < 0 {
 		return page{}, errNoTopic(name)
 	}

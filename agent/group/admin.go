@@ -30,18 +30,36 @@ func (c *Coordinator) Summaries(ctx context.Context) ([]Summary, error) {
 	return c.summaries(ctx, true)
 }
 
+// SummariesOf is Summaries for one id. It is empty unless the group exists and this agent coordinates it.
+func (c *Coordinator) SummariesOf(ctx context.Context, id string) ([]Summary, error) {
+	list, err := do(ctx, c, id, func(s *shard, _ *coordinator.Op) ([]Summary, error) {
+		if g := s.groups[id]; g != nil {
+			return []Summary{s.summarize(g, true)}, nil
+		}
+		return nil, nil
+	})
+	if code := kafkaerr.Code(err); code == kerr.NotCoordinator.Code || code == kerr.InvalidGroupID.Code {
+		return nil, nil
+	}
+	return list, err
+}
+
+func (s *shard) summarize(g *group, withOffsets bool) Summary {
+	summary := Summary{ID: g.id, Type: typeClassic, ProtocolType: g.classic.protocolType, State: g.classic.state, Members: g.memberCount()}
+	if g.consumer != nil {
+		summary.Type, summary.ProtocolType, summary.State = typeConsumer, consumerProtocol, g.consumer.state()
+	}
+	if withOffsets {
+		summary.Offsets = g.committed(s.cluster())
+	}
+	return summary
+}
+
 func (c *Coordinator) summaries(ctx context.Context, withOffsets bool) ([]Summary, error) {
 	var list []Summary
 	err := c.eachShard(ctx, func(s *shard, _ *coordinator.Op) {
 		for _, g := range s.groups {
-			summary := Summary{ID: g.id, Type: typeClassic, ProtocolType: g.classic.protocolType, State: g.classic.state, Members: g.memberCount()}
-			if g.consumer != nil {
-				summary.Type, summary.ProtocolType, summary.State = typeConsumer, consumerProtocol, g.consumer.state()
-			}
-			if withOffsets {
-				summary.Offsets = g.committed(s.cluster())
-			}
-			list = append(list, summary)
+			list = append(list, s.summarize(g, withOffsets))
 		}
 	})
 	if err != nil {
