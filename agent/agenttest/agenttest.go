@@ -14,12 +14,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"firn/agent"
+	"firn/internal/porttest"
 	"firn/tier/bucket/buckettest"
 )
 
 const (
 	patience = 90 * time.Second
-	anyPort  = "127.0.0.1:0"
 	voters   = 3
 )
 
@@ -36,7 +36,7 @@ type Options struct {
 type Fleet struct {
 	// Agents has nil for each agent that is down.
 	Agents []*agent.Agent
-	// Configs are used by the next Restart. They hold the ports of the last start.
+	// Configs are used by the next Restart.
 	Configs []agent.Config
 	Bucket  *buckettest.Faulty
 
@@ -60,7 +60,8 @@ func (f *Fleet) Add() int {
 	f.t.Helper()
 	index := len(f.Agents)
 	config := agent.Config{
-		Bucket: f.Bucket, DataDir: f.t.TempDir(), Listen: []string{anyPort}, PeerListen: anyPort, HTTPListen: anyPort,
+		Bucket: f.Bucket, DataDir: f.t.TempDir(),
+		Listen: []string{porttest.Reserve(f.t)}, PeerListen: porttest.Reserve(f.t), HTTPListen: porttest.Reserve(f.t),
 		Settings: append([]string{"group.initial.rebalance.delay.ms=0"}, f.options.Settings...),
 		Logger:   slog.New(slog.NewTextHandler(f.t.Output(), nil)).With("index", index),
 	}
@@ -88,20 +89,9 @@ func (f *Fleet) Settle() {
 // Restart starts agents that are down, all at once, with their old data folders and ports.
 func (f *Fleet) Restart(indexes ...int) {
 	f.t.Helper()
-	f.each(indexes, func(ctx context.Context, i int) error {
-		a, err := agent.Start(ctx, f.Configs[i])
-		if err != nil {
-			return err
-		}
-		config := &f.Configs[i]
-		f.Agents[i], config.HTTPListen = a, a.HTTPAddress()
-		if config.PeerAdvertise == "" {
-			config.PeerListen = a.PeerAddress()
-		}
-		if len(config.Advertise) == 0 && slices.Equal(config.Listen, []string{anyPort}) {
-			config.Listen = []string{a.Address()}
-		}
-		return nil
+	f.each(indexes, func(ctx context.Context, i int) (err error) {
+		f.Agents[i], err = agent.Start(ctx, f.Configs[i])
+		return err
 	})
 }
 

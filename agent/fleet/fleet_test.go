@@ -22,6 +22,7 @@ import (
 
 	"firn/agent/fleet"
 	"firn/agent/peer"
+	"firn/internal/porttest"
 	"firn/metadata"
 	"firn/metadata/controller"
 	"firn/metadata/store"
@@ -47,7 +48,7 @@ type testAgent struct {
 }
 
 func newAgent(t *testing.T, b *buckettest.Faulty) *testAgent {
-	a := &testAgent{t: t, bucket: b, folder: t.TempDir(), address: "127.0.0.1:0"}
+	a := &testAgent{t: t, bucket: b, folder: t.TempDir(), address: porttest.Reserve(t)}
 	t.Cleanup(a.kill)
 	return a
 }
@@ -75,7 +76,7 @@ func (a *testAgent) start() error {
 	if err != nil {
 		return err
 	}
-	a.address, a.registry = listener.Addr().String(), prometheus.NewRegistry()
+	a.registry = prometheus.NewRegistry()
 	logger := slog.New(slog.NewTextHandler(a.t.Output(), nil)).With("on", a.address)
 	a.node = peer.New(peer.Options{Listener: listener})
 	if a.store, err = store.Open(a.ctx(), store.Options{Dir: filepath.Join(a.folder, "metadata"), Bucket: a.bucket, Peers: a.node, Logger: logger}); err != nil {
@@ -300,7 +301,7 @@ func TestWholeFleetRestartsAtNewAddresses(t *testing.T) {
 	}
 	for _, a := range agents {
 		a.kill()
-		a.address = "127.0.0.1:0"
+		a.address = porttest.Reserve(t)
 	}
 	together(t, agents, (*testAgent).start)
 	for i, a := range agents {

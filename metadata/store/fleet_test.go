@@ -14,6 +14,7 @@ import (
 
 	"firn/agent/auth/certs"
 	"firn/agent/peer"
+	"firn/internal/porttest"
 	"firn/metadata"
 	"firn/tier/bucket/buckettest"
 )
@@ -35,7 +36,7 @@ type testAgent struct {
 }
 
 func newAgent(t *testing.T, b *buckettest.Faulty) *testAgent {
-	a := &testAgent{t: t, folder: t.TempDir(), address: "127.0.0.1:0", faulty: b, wrapPeers: func(p Peers) Peers { return p }}
+	a := &testAgent{t: t, folder: t.TempDir(), address: porttest.Reserve(t), faulty: b, wrapPeers: func(p Peers) Peers { return p }}
 	t.Cleanup(a.halt)
 	return a
 }
@@ -45,7 +46,6 @@ func (a *testAgent) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.address = listener.Addr().String()
 	level := slog.LevelInfo
 	if os.Getenv("FIRN_TEST_DEBUG") != "" {
 		level = slog.LevelDebug

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"firn/internal/porttest"
 	"firn/metadata"
 	"firn/tier/bucket/buckettest"
 )
@@ -219,7 +220,7 @@ func TestFleetSurvivesEveryAddressChanging(t *testing.T) {
 	agents[0].mark(1)
 	halt(agents...)
 	for _, a := range agents {
-		a.address = "127.0.0.1:0"
+		a.address = porttest.Reserve(t)
 	}
 	start(t, agents...)
 	sees(t, 1, agents...)
