@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -76,13 +77,20 @@ func FreeAddress(t T) string {
 			continue
 		}
 		t.Cleanup(func() { claim.Close() })
-		if listener, err := net.Listen("tcp", address); err == nil {
-			listener.Close()
+		if canListen(address) {
 			return address
 		}
 	}
 	require.FailNow(t, "no free port on loopback")
 	return ""
+}
+
+// canListen holds off forks: a child of a parallel test would keep the probe listening until it runs its program.
+func canListen(address string) bool {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	listener, err := net.Listen("tcp", address)
+	return err == nil && listener.Close() == nil
 }
 
 // Eventually calls check until it returns nil, and fails the test with its last
