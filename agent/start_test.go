@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -92,8 +93,10 @@ func TestAnAgentWhoseVotersAreGoneIsAliveButNotReady(t *testing.T) {
 	}, patience, 10*time.Millisecond)
 	status, _ = get(t, config.HTTPListen, "/healthz")
 	require.Equal(t, http.StatusOK, status)
-	_, metrics := get(t, config.HTTPListen, "/metrics")
-	require.Contains(t, metrics, "firn_metadata_waiting")
+	require.Eventually(t, func() bool {
+		_, metrics := get(t, config.HTTPListen, "/metrics")
+		return strings.Contains(metrics, "firn_metadata_waiting")
+	}, patience, 10*time.Millisecond)
 
 	cancel()
 	require.ErrorContains(t, <-ended, "keep the data folder")

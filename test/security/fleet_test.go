@@ -148,7 +148,13 @@ func requirePeerPortShut(t *testing.T, n *harness.Node) {
 		config := &tls.Config{InsecureSkipVerify: true, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return shown, nil }}
 		require.Empty(t, answerTo(t, tls.Client(harness.Dial(t, n.PeerAddress), config), greeting))
 	}
-	require.GreaterOrEqual(t, n.Metric(failures), before+3)
+	// TLS sends its alert before the agent learns of the failure.
+	harness.Eventually(t, "the failures are counted", func(context.Context) error {
+		if counted := n.Metric(failures) - before; counted < 3 {
+			return fmt.Errorf("%v of 3 are", counted)
+		}
+		return nil
+	})
 }
 
 func tokenOf(t *testing.T, secret string) string {
