@@ -1,40 +1,42 @@
 package cold
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 const (
 	maxRequestBytes = 4 << 20
 	maxAheadBytes   = 48 << 20
 	maxAheadObjects = 16
+	// horizonLoads times a quick load is the wait that read-ahead must cover, since most loads are slower.
+	horizonLoads = 4
 )
 
-// readers remembers where a partition's latest reads ended, and how much each reader has had in a row.
-type readers struct {
-	recent [8]struct{ next, streakBytes int64 }
-	oldest int
-}
-
-// advance records a read, and returns how far ahead of it to fetch: twice what the reader has had so far.
-func (p *Partition) advance(offset, next int64, sizeBytes int) int64 {
+// follow does what a read means for the cache: it loads the blocks ahead of a reader that goes on, and lets go of those
+// behind it if the partition is too large to keep and nobody follows.
+func (p *Partition) follow(m *Manifest, s stride) {
+	c := p.store.cache
+	horizon := horizonLoads * c.loadTime()
+	view, _ := p.View()
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i := range p.readers.recent {
-		if r := &p.readers.recent[i]; r.next == offset && r.streakBytes > 0 {
-			r.next, r.streakBytes = next, r.streakBytes+int64(sizeBytes)
-			return min(2*r.streakBytes, maxAheadBytes)
-		}
+	if p.readers == nil {
+		p.readers = &readers{}
 	}
-	r := &p.readers.recent[p.readers.oldest]
-	r.next, r.streakBytes = next, int64(sizeBytes)
-	p.readers.oldest = (p.readers.oldest + 1) % len(p.readers.recent)
-	return 0
+	left, aheadBytes := p.readers.advance(s, horizon)
+	followed := p.readers.followed(s)
+	p.mu.Unlock()
+	if aheadBytes == 0 {
+		return
+	}
+	if !followed && view.LogBytes > c.capacityBytes/4 {
+		c.drop(left)
+	}
+	p.readAhead(m, s.next, aheadBytes)
 }
 
 // readAhead starts the loads for the window after offset. Their failures surface when a reader gets there.
 func (p *Partition) readAhead(m *Manifest, offset, windowBytes int64) {
-	if windowBytes == 0 {
-		return
-	}
 	objects := 0
 	_ = p.eachObject(waiter{}, m, offset, m.End, func(e Entry) error {
 		if objects++; objects > maxAheadObjects {
@@ -88,7 +90,11 @@ func (p *Partition) startBlocks(e Entry, x *index, first, end int) []*item {
 		items[i] = c.reserve(cacheKey{e.Name, int64(first + i)}, int64(b.RawBytes))
 	}
 	c.start(items, func(ctx context.Context, deliver func(any, error)) {
+		began := time.Now()
 		stored, err := p.readBlocks(ctx, e, blocks, nil)
+		if err == nil {
+			c.noteLoad(time.Since(began))
+		}
 		for _, b := range blocks {
 			if err != nil {
 				deliver(nil, err)

@@ -1,6 +1,7 @@
 package cold
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"slices"
@@ -65,6 +66,7 @@ type cache struct {
 	heldBytes, unreadBytes int64
 	ageing                 *time.Timer
 	room                   waitingRoom
+	quickLoad              time.Duration
 }
 
 func newCache(capacityBytes int64, with promauto.Factory) *cache {
@@ -176,6 +178,32 @@ func (c *cache) evict(it *item) {
 		delete(c.items, it.key)
 		c.heldBytes -= it.sizeBytes
 	}
+}
+
+// drop lets go of blocks that have been read.
+func (c *cache) drop(keys []cacheKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, key := range keys {
+		if it := c.items[key]; it != nil && !it.unread {
+			c.evict(it)
+		}
+	}
+	c.size.Set(float64(c.heldBytes))
+}
+
+// noteLoad follows a quicker load at once and a slower one little by little:
+// the mean would count the queue that read-ahead itself makes, and so ask for more of it.
+func (c *cache) noteLoad(took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.quickLoad = min(took, cmp.Or(c.quickLoad, took)+(took-c.quickLoad)/16)
+}
+
+func (c *cache) loadTime() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.quickLoad
 }
 
 // age gives back the memory of a cache that nobody reads.

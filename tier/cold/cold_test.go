@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -232,6 +233,32 @@ func TestSequentialReaderIsServedByFewLargeRequests(t *testing.T) {
 	require.Less(t, first, 50)
 	requireReadsBack(t, l, p, 0)
 	require.Greater(t, b.Count(buckettest.ReadAt), first+20, "the cache is too small to have kept it all")
+}
+
+func TestOnlyBlocksThatSomebodyMayWantAreKeptBehindAReader(t *testing.T) {
+	const blocks = 40
+	l, b := coldtest.NewLog(), buckettest.New(t)
+	for range blocks {
+		l.Write(0, "k", strings.Repeat("v", 900))
+	}
+	require.NoError(t, l.Upload(t.Context(), load(t, b, cold.Limits{BlockBytes: 1000})))
+	// loadsAgain reads the partition twice, and reports whether the second time needed the bucket.
+	loadsAgain := func(cacheBytes int64, followed bool) bool {
+		now := time.Now()
+		p := newStore(t, cold.Options{Bucket: b, CacheBytes: cacheBytes, Now: func() time.Time { return now }}).Partition(id)
+		require.NoError(t, p.Load(t.Context()))
+		if followed {
+			_, err := p.Read(t.Context(), cold.ReadRequest{Limit: 1, MaxBytes: 1000})
+			require.NoError(t, err)
+		}
+		requireReadsBack(t, l, p, 2)
+		before := b.Count(buckettest.ReadAt)
+		requireReadsBack(t, l, p, 2)
+		return b.Count(buckettest.ReadAt) > before
+	}
+	require.True(t, loadsAgain(100_000, false), "a lone reader of a large partition")
+	require.False(t, loadsAgain(100_000, true), "another comes behind")
+	require.False(t, loadsAgain(200_000, false), "the partition is under a quarter of the cache")
 }
 
 func TestDamageAnywhereIsAnErrorAndNeverASkippedRange(t *testing.T) {

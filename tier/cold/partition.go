@@ -35,7 +35,7 @@ type Partition struct {
 	mu        sync.Mutex
 	uploading map[string]bool
 	swept     sweepMark
-	readers   readers
+	readers   *readers // nil until the first read
 }
 
 type loaded struct {

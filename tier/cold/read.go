@@ -104,6 +104,7 @@ func (g *gathering) take(data []byte) error {
 func (p *Partition) gather(w waiter, m *Manifest, r ReadRequest) (Records, error) {
 	g := gathering{ReadRequest: r, next: r.Offset}
 	g.Limit = min(r.Limit, m.End)
+	var passed []cacheKey
 	err := p.eachObject(w, m, r.Offset, g.Limit, func(e Entry) error {
 		if e.LogBytes == 0 {
 			return nil
@@ -119,6 +120,8 @@ func (p *Partition) gather(w waiter, m *Manifest, r ReadRequest) (Records, error
 			}
 			if g.full {
 				p.store.cache.keepUnread(cacheKey{e.Name, int64(i)})
+			} else if g.next >= x.blocks[i].End {
+				passed = append(passed, cacheKey{e.Name, int64(i)})
 			}
 			if err != nil {
 				return err
@@ -133,7 +136,7 @@ func (p *Partition) gather(w waiter, m *Manifest, r ReadRequest) (Records, error
 		return Records{}, err
 	}
 	if g.sizeBytes > 0 && (err == nil || errors.Is(err, ErrPending)) {
-		p.readAhead(m, g.next, p.advance(r.Offset, g.next, g.sizeBytes))
+		p.follow(m, stride{r.Offset, g.next, int64(g.sizeBytes), p.store.options.Now(), passed})
 	}
 	out := Records{Next: g.next, ManifestEnd: m.End}
 	switch {

@@ -41,6 +41,7 @@ func measure(t harness.T, s size) []cost {
 	f.admin.SetTimeoutMillis(int32(harness.Patience.Milliseconds()))
 
 	f.time("Create the topics, and write to each partition", f.fillTopics)
+	harness.Sleep(t.Context(), restTime) // or the first upload of every partition would count against the next step
 	f.time("Write the objects", f.fillDeepTopic)
 	f.time("Commit the groups' offsets", f.commitOffsets)
 	f.time("Open the connections", f.connect)
