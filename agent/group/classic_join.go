@@ -115,7 +115,7 @@ func (c *classicGroup) join(op *coordinator.Op, client Client, request *kmsg.Joi
 	if request.MemberID == "" && request.InstanceID != nil {
 		known = c.instances[*request.InstanceID]
 	}
-	if !c.hasRoom(known) {
+	if !c.hasRoom(known, request.Protocols) {
 		c.uninvite(op, request.MemberID)
 		if known != nil {
 			c.drop(op, known, kerr.GroupMaxSizeReached)
@@ -160,8 +160,15 @@ func (c *classicGroup) supports(request *kmsg.JoinGroupRequest) bool {
 	return request.ProtocolType == c.protocolType && c.support.firstCommon(request.Protocols, len(c.members)) >= 0
 }
 
-// hasRoom applies group.max.size. During a rebalance the places go to those who join first.
-func (c *classicGroup) hasRoom(known *classicMember) bool {
+// hasRoom applies group.max.size and maxOfferedBytes. During a rebalance the places go to those who join first.
+func (c *classicGroup) hasRoom(known *classicMember, offered protocols) bool {
+	var replaced protocols
+	if known != nil {
+		replaced = known.protocols
+	}
+	if !c.support.fits(offered, replaced) {
+		return false
+	}
 	limit := c.shard.cluster().Config().MaxClassicMembers
 	if c.state == statePreparing {
 		return (known != nil && known.join != nil) || c.joined < limit

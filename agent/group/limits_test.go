@@ -53,6 +53,27 @@ func TestJoinsWorkAtTheirLimits(t *testing.T) {
 	}
 }
 
+func TestTheMembersOfAGroupShareItsRoomForProtocols(t *testing.T) {
+	for _, mixed := range []bool{false, true} {
+		inWorld(t, func(t *testing.T, w *world) {
+			if mixed {
+				require.NoError(t, w.consumerClient("m", "a").heartbeat())
+			}
+			join := func(instance string, padBytes int) int16 {
+				request := w.classicClient(instance).joinRequest()
+				request.Protocols = append(request.Protocols, kmsg.JoinGroupRequestProtocol{Name: "padding"})
+				padBytes -= protocols(request.Protocols).sizeBytes()
+				request.Protocols[len(request.Protocols)-1].Metadata = make([]byte, max(0, padBytes))
+				return w.JoinGroup(w.ctx, Client{}, request).ErrorCode
+			}
+			w.requireCode(kerr.GroupMaxSizeReached, join("large", maxOfferedBytes+1))
+			require.Zero(t, join("large", maxOfferedBytes))
+			w.requireCode(kerr.GroupMaxSizeReached, join("small", 0))
+			require.Zero(t, join("large", 0), "its earlier offer makes way")
+		})
+	}
+}
+
 func TestHeartbeatsAndCommitsWorkAtTheirLimits(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.change(func(c *fakeCluster) { c.config.MaxOffsetMetadataBytes, c.config.MaxConsumerMembers = math.MaxInt32, 1 })

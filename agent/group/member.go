@@ -83,20 +83,39 @@ func (ps protocols) equal(other protocols) bool {
 	})
 }
 
-// support counts the members that offer each protocol.
-type support map[string]int
+func (ps protocols) sizeBytes() (total int) {
+	for _, p := range ps {
+		total += len(p.Name) + len(p.Metadata)
+	}
+	return total
+}
+
+// maxOfferedBytes bounds the protocols of all a group's members together.
+const maxOfferedBytes = 64 << 20
+
+// support sums up what a group's members offer.
+type support struct {
+	members   map[string]int // by protocol
+	sizeBytes int
+}
 
 func (s *support) add(ps protocols, delta int) {
+	s.sizeBytes += delta * ps.sizeBytes()
 	for _, p := range ps {
-		if put(s, p.Name, (*s)[p.Name]+delta); (*s)[p.Name] == 0 {
-			delete(*s, p.Name)
+		if put(&s.members, p.Name, s.members[p.Name]+delta); s.members[p.Name] == 0 {
+			delete(s.members, p.Name)
 		}
 	}
 }
 
+// fits reports whether there is room for one offer in place of another.
+func (s *support) fits(offered, replaced protocols) bool {
+	return s.sizeBytes+offered.sizeBytes()-replaced.sizeBytes() <= maxOfferedBytes
+}
+
 // firstCommon is the place of the first of ps that all of so many members offer, or -1.
-func (s support) firstCommon(ps protocols, members int) int {
-	return slices.IndexFunc(ps, func(p kmsg.JoinGroupRequestProtocol) bool { return s[p.Name] == members })
+func (s *support) firstCommon(ps protocols, members int) int {
+	return slices.IndexFunc(ps, func(p kmsg.JoinGroupRequestProtocol) bool { return s.members[p.Name] == members })
 }
 
 // winner is the name with the most votes; a tie goes to the first in the alphabet.

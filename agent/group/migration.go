@@ -153,6 +153,17 @@ func (c *consumerGroup) joinClassic(op *coordinator.Op, client Client, request *
 			return nil, err
 		}
 	}
+	known := c.members[request.MemberID]
+	if request.InstanceID != nil {
+		known = c.instances[*request.InstanceID]
+	}
+	var replaced protocols
+	if known != nil {
+		replaced = known.protocols
+	}
+	if !c.support.fits(request.Protocols, replaced) {
+		return nil, kerr.GroupMaxSizeReached
+	}
 	m, err := c.enrol(op, cmp.Or(request.MemberID, randomMemberID()), request.InstanceID)
 	if err != nil {
 		return nil, err
