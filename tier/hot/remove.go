@@ -172,5 +172,12 @@ func (l *Log) Abandon() {
 // Remove closes the log and deletes its folder.
 func (l *Log) Remove() error {
 	l.Abandon()
+	l.mu.Lock()
+	owned := l.hasFolder
+	l.hasFolder = false
+	l.mu.Unlock()
+	if owned {
+		return l.disk.discard(l.dir)
+	}
 	return l.disk.Remove(l.id)
 }

@@ -7,8 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"firn/internal/idle"
+)
+
+const (
+	lull         = 50 * time.Millisecond
+	maxLullWaits = 100
 )
 
 // trash holds the folders that were moved away and are still to be deleted.
@@ -36,6 +42,20 @@ func (d *Disk) discard(dir string) error {
 	return nil
 }
 
+// awaitLull lets the removal of a wide topic finish first, since deleting competes with it for the trash folder's lock.
+func (t *trash) awaitLull(ctx context.Context) {
+	for range maxLullWaits {
+		if !idle.Sleep(ctx, lull) {
+			return
+		}
+		select {
+		case <-t.filled:
+		default:
+			return
+		}
+	}
+}
+
 // EmptyTrash deletes the folders of removed logs until ctx ends. The next start deletes what is left.
 func (d *Disk) EmptyTrash(ctx context.Context) {
 	for {
@@ -44,6 +64,7 @@ func (d *Disk) EmptyTrash(ctx context.Context) {
 			return
 		case <-d.trash.filled:
 		}
+		d.trash.awaitLull(ctx)
 		d.trash.mu.Lock()
 		folders := d.trash.folders
 		d.trash.folders = nil
