@@ -2,6 +2,9 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"flag"
 	"net"
 	"os"
 	"testing"
@@ -93,6 +96,34 @@ func TestLargeDecisionsAndCheckpointsReachOldAndNewAgents(t *testing.T) {
 		require.Equal(t, partitions, reader.Image().PartitionCount())
 	}
 	require.Less(t, late.log.entries, 20, "a joining agent starts from the checkpoint")
+}
+
+var largestEntry = flag.Bool("largest-entry", false, "commit an entry of the most bytes allowed, and not a small one")
+
+func TestAnEntryReachesEveryAgentUpToItsLimitAndIsRefusedPastIt(t *testing.T) {
+	t.Parallel()
+	const slackBytes = 4096
+	b, agents := startFleet(t, 3)
+	a := agents[0]
+	a.elect(votersOf(agents...))
+	// Names of random text do not compress, and all but the last are overwritten.
+	commit := func(ctx context.Context, img *metadata.Image, sizeBytes int) error {
+		noise := make([]byte, sizeBytes/4*3)
+		_, _ = rand.Read(noise) // never fails
+		padded := img.Cluster
+		padded.ID = base64.StdEncoding.EncodeToString(noise)
+		_, err := a.Commit(ctx, img, append([]metadata.Record{padded.Record()}, markRecord(img, int64(sizeBytes))...))
+		return err
+	}
+	sizeBytes := 2 << 20
+	if *largestEntry {
+		require.ErrorContains(t, commit(within(t, patience), a.Image(), maxEntryBytes), "over the limit")
+		sizeBytes = maxEntryBytes - slackBytes
+	}
+	a.untilFresh(func(ctx context.Context, img *metadata.Image) error { return commit(ctx, img, sizeBytes) })
+	late := newAgent(t, b)
+	start(t, late)
+	sees(t, int64(sizeBytes), late, agents[1], agents[2])
 }
 
 func TestACheckpointStoredWithoutDroppingOlderEntriesIsStillFound(t *testing.T) {
