@@ -62,7 +62,7 @@ func rows() []row {
 		{name: "commits", about: "50 groups committing offsets", setup: three, run: commits(50)},
 		{name: "rebalance", about: "Rebalance of 200 members", setup: three, run: rebalance(200), once: true},
 		{name: "create-topics", about: "Create 1,000 topics", setup: three, run: createTopics(1000), once: true},
-		{name: "partitions-active", about: "Produce to many partitions", setup: three, run: activePartitions, once: true},
+		{name: "partitions-active", about: "Produce to many partitions", setup: three, run: activePartitions},
 		{name: "replace", about: "Refill a wiped broker until it is in sync", setup: three, run: replace, once: true},
 		{name: "replace-moved", about: "The same, at a new address", setup: three, run: replaceMoved, once: true},
 		{name: "read-minio", about: "Catch up from MinIO", setup: onMinIO, run: coldBesideHot(0), once: true},

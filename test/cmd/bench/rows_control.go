@@ -28,7 +28,7 @@ func start(t *trial) {
 
 func idlePartitions(t *trial) {
 	t.Start()
-	t.topic(t.plan.manyPartitions)
+	t.wideTopic()
 	t.idle()
 }
 

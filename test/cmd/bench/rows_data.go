@@ -39,10 +39,10 @@ func stored(f traffic, firnConfigs ...string) func(*trial) {
 }
 
 func activePartitions(t *trial) {
-	// The topic is not kept between runs, since Kafka would be busy with it during Firn's turn.
-	p := t.producer(t.topic(t.plan.manyPartitions), traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
+	topic, _ := t.keep(func(t *trial) (string, int64) { return t.wideTopic(), 0 })
+	p := t.producer(topic, traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
 	defer p.Close()
-	// The first write makes a partition's files, which the row about creating topics measures.
+	// A new producer's first write to a partition costs more than the rest.
 	for range t.plan.manyPartitions {
 		p.Produce(t.Context(), p.next(), p.check)
 	}

@@ -67,10 +67,17 @@ func (t *trial) name() string {
 
 // topic makes a topic that is deleted after the trial.
 func (t *trial) topic(partitions int, configs ...string) string {
-	name := t.name()
 	if !slices.Contains(configs, compacted) { // Kafka cannot tier these
 		configs = append(configs, t.tiering...)
 	}
+	return t.plainTopic(partitions, configs...)
+}
+
+// wideTopic is not tiered on Kafka, whose tasks for so many partitions would take the whole machine at the interval set here.
+func (t *trial) wideTopic() string { return t.plainTopic(t.plan.manyPartitions) }
+
+func (t *trial) plainTopic(partitions int, configs ...string) string {
+	name := t.name()
 	t.CreateTopic(name, partitions, configs...)
 	t.topics = append(t.topics, name)
 	return name
