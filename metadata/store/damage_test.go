@@ -1,11 +1,13 @@
 package store
 
 import (
+	"encoding/binary"
 	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -110,6 +112,24 @@ func TestTheOnlyVoterRebuildsItsDamagedCopyFromTheBucket(t *testing.T) {
 	})
 }
 
+// This test is not parallel: it counts what the whole process allocates.
+func TestAFlippedSequenceNumberIsFoundBeforeItIsBelieved(t *testing.T) {
+	agents, folder := haltedFleet(t, 1)
+	path := filepath.Join(folder, entriesFile)
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	// A record of NATS begins with its length, whose top bit is a flag, and its sequence number.
+	second := binary.LittleEndian.Uint32(data) &^ (1 << 31)
+	data[second+4+3] ^= 4 // 67 million more
+	require.NoError(t, os.WriteFile(path, data, 0o600))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	start(t, agents[0])
+	runtime.ReadMemStats(&after)
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(256<<20))
+	require.EqualValues(t, 5, agents[0].Image().Cluster.NextProducerID)
+}
+
 func TestTheOnlyVoterRefusesToGoBackToASnapshotThatLacksADecision(t *testing.T) {
 	t.Parallel()
 	agents, folder := haltedFleet(t, 1)
@@ -132,7 +152,10 @@ func (a *testAgent) lead() {
 		if h != nil && h.server.JetStreamIsStreamLeader("$G", streamName) {
 			return true
 		}
-		_ = c.stepDown(a.t.Context(), requestTimeout)
+		// It asks for what it lacks only every few seconds, and needs a leader that stays until then.
+		if h != nil && h.server.JetStreamIsStreamCurrent("$G", streamName) {
+			_ = c.stepDown(a.t.Context(), requestTimeout)
+		}
 		return false
 	})
 }

@@ -45,6 +45,9 @@ func (s *Store) startHost(g generation, dir string) (_ *host, err error) {
 			s.stopHost(h)
 		}
 	}()
+	if err := dropIndexes(dir); err != nil {
+		return nil, err
+	}
 	options := &server.Options{
 		ServerName: s.storeID, NoSigs: true, DontListen: true, MaxPayload: 2 * maxEntryBytes,
 		JetStream: true, StoreDir: dir, SyncAlways: true, DisableJetStreamBanner: true,

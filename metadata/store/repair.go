@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -41,6 +44,17 @@ func (f *follower) repair(c *session, outcome error) error {
 		return errors.Join(outcome, c.stepDown(f.ctx, f.timeout()))
 	}
 	return outcome
+}
+
+// dropIndexes makes NATS check every record of a copy as it starts. Given an index, it believes the records' headers,
+// and one flipped bit in a sequence number has it ask for more memory than any machine has.
+func dropIndexes(dir string) error {
+	return filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
+		if err == nil && e.Name() == "index.db" {
+			err = os.Remove(path)
+		}
+		return err
+	})
 }
 
 func (c *session) stepDown(ctx context.Context, timeout time.Duration) error {
