@@ -146,3 +146,21 @@ func TestTwoVotersElectALeaderThoughAVoteTakesLongerThanTheUsualTimeout(t *testi
 	start(t, agents[:2]...)
 	agents[0].mark(2)
 }
+
+// NATS counts the vote of a server that has no entry yet only if all the others vote too.
+func TestAnyTwoNewVotersSufficeAsSoonAsTheyAreChosen(t *testing.T) {
+	t.Parallel()
+	b := buckettest.New(t)
+	agents := []*testAgent{newAgent(t, b), newAgent(t, b), newAgent(t, b)}
+	late := agents[2]
+	late.wrapPeers = func(p Peers) Peers { return slowPeers{p, 250 * time.Millisecond} }
+	for _, a := range agents {
+		start(t, a)
+	}
+	agents[0].elect(votersOf(agents...))
+	late.halt()
+	halt(agents[:2]...)
+	late.wrapPeers = agents[0].wrapPeers
+	start(t, agents[1:]...)
+	late.mark(1)
+}

@@ -109,16 +109,42 @@ func (c *session) createStream(ctx context.Context, timeout time.Duration) error
 	}, new(server.JSApiStreamCreateResponse))
 }
 
-// lastSequence may be stale, as any read may.
-func (c *session) lastSequence(ctx context.Context, timeout time.Duration) (uint64, error) {
+// info may be stale, as any read may.
+func (c *session) info(ctx context.Context, timeout time.Duration) (*server.StreamInfo, error) {
 	var response server.JSApiStreamInfoResponse
 	if err := c.call(ctx, timeout, server.JSApiStreamInfoT, struct{}{}, &response); err != nil {
-		return 0, err
+		return nil, err
 	}
 	if response.StreamInfo == nil || (len(c.generation.Voters) > 1 && (response.Cluster == nil || response.Cluster.Leader == "")) {
-		return 0, errNoLeader
+		return nil, errNoLeader
 	}
-	return response.State.LastSeq, nil
+	return response.StreamInfo, nil
+}
+
+func (c *session) lastSequence(ctx context.Context, timeout time.Duration) (uint64, error) {
+	info, err := c.info(ctx, timeout)
+	if err != nil {
+		return 0, err
+	}
+	return info.State.LastSeq, nil
+}
+
+// checkAllCurrent is for a new stream: NATS counts the vote of a server with an empty log only if every other votes too.
+func (c *session) checkAllCurrent(ctx context.Context, timeout time.Duration) error {
+	info, err := c.info(ctx, timeout)
+	if err != nil || len(c.generation.Voters) == 1 {
+		return err
+	}
+	lacking := len(c.generation.Voters) - 1
+	for _, follower := range info.Cluster.Replicas {
+		if follower.Current {
+			lacking--
+		}
+	}
+	if lacking > 0 {
+		return fmt.Errorf("%d of the new voters have not caught up", lacking)
+	}
+	return nil
 }
 
 // entryFrom returns the entry at a sequence or, if a checkpoint has replaced it, that checkpoint.

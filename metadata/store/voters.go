@@ -32,7 +32,7 @@ func (s *Store) ChangeVoters(ctx context.Context, basis *metadata.Image, voters 
 	return nil
 }
 
-// prepare returns an empty generation with its stream made, so that a mere majority of it is needed after the fence.
+// prepare returns an empty generation with its stream made on every voter, so that a mere majority of it is needed after the fence.
 // It returns nil if these are the voters already.
 func (s *Store) prepare(ctx context.Context, voters []Voter) (*generation, error) {
 	for i, voter := range voters {
@@ -107,7 +107,12 @@ func (s *Store) createStream(ctx context.Context, g generation, turn int, timeou
 	if h := s.hostOf(g); h != nil && len(g.Voters) > 1 && !h.server.JetStreamIsCurrent() {
 		return errNoLeader
 	}
-	_, err = patiently(timeouts, func(timeout time.Duration) (any, error) { return nil, c.createStream(ctx, timeout) })
+	_, err = patiently(timeouts, func(timeout time.Duration) (any, error) {
+		if err := c.createStream(ctx, timeout); err != nil {
+			return nil, err
+		}
+		return nil, c.checkAllCurrent(ctx, timeout)
+	})
 	return err
 }
 
