@@ -37,6 +37,8 @@ func rows() []row {
 		{name: "produce-large", about: "Produce with fsync, 1 MiB batches", setup: one, run: produce(large)},
 		{name: "consume", about: "Consume from disk", setup: one, run: catchUp(fromDisk)},
 
+		// First, since the memory that other rows leave behind would count.
+		{name: "partitions-idle", about: "Many idle partitions", setup: three, run: idlePartitions, once: true},
 		{name: "replicate", about: "Produce, 16 KiB batches", setup: three, run: produce(traffic{})},
 		{name: "replicate-large", about: "Produce, 1 MiB batches", setup: three, run: produce(large)},
 		{name: "json-lz4", about: "Produce JSON under lz4", setup: three, run: produce(traffic{batchBytes: largeBatchBytes, json: true, codec: kgo.Lz4Compression()})},
@@ -68,6 +70,5 @@ func rows() []row {
 		{name: "read-minio", about: "Catch up from MinIO", setup: onMinIO, run: coldBesideHot(0), once: true},
 		{name: "read-minio-30ms", about: "Catch up from MinIO, 30 ms added to each request", setup: onMinIO, run: coldBesideHot(30 * time.Millisecond), once: true},
 		{name: "sasl-ssl", about: "SASL_SSL, one producer and one group", setup: setup{brokers: 3, secure: true}, run: fanOut(1)},
-		{name: "partitions-idle", about: "Many idle partitions", setup: setup{brokers: 3, unstarted: true}, run: idlePartitions},
 	}
 }

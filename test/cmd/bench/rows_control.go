@@ -27,8 +27,7 @@ func start(t *trial) {
 }
 
 func idlePartitions(t *trial) {
-	t.Start()
-	t.wideTopic()
+	t.keep(wide)
 	t.idle()
 }
 

@@ -38,8 +38,11 @@ func stored(f traffic, firnConfigs ...string) func(*trial) {
 	}
 }
 
+// wide is not tiered on Kafka, whose tasks for so many partitions would take the whole machine at the interval set here.
+func wide(t *trial) (string, int64) { return t.plainTopic(t.plan.manyPartitions), 0 }
+
 func activePartitions(t *trial) {
-	topic, _ := t.keep(func(t *trial) (string, int64) { return t.wideTopic(), 0 })
+	topic, _ := t.keep(wide)
 	p := t.producer(topic, traffic{bufferBytes: 32 << 20, options: []kgo.Opt{kgo.RecordPartitioner(kgo.RoundRobinPartitioner())}})
 	defer p.Close()
 	// A new producer's first write to a partition costs more than the rest.

@@ -73,9 +73,6 @@ func (t *trial) topic(partitions int, configs ...string) string {
 	return t.plainTopic(partitions, configs...)
 }
 
-// wideTopic is not tiered on Kafka, whose tasks for so many partitions would take the whole machine at the interval set here.
-func (t *trial) wideTopic() string { return t.plainTopic(t.plan.manyPartitions) }
-
 func (t *trial) plainTopic(partitions int, configs ...string) string {
 	name := t.name()
 	t.CreateTopic(name, partitions, configs...)
