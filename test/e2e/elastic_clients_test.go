@@ -46,19 +46,25 @@ func trickle(t *testing.T, f *harness.Firn, prefix string) *trickler {
 	w.writer.Go(func() {
 		defer client.Close()
 		for round := 0; harness.Sleep(ctx, 20*time.Millisecond); round++ {
-			var records []*kgo.Record
-			for partition := range int32(elasticPartitions) {
-				records = append(records, &kgo.Record{Topic: elasticTopic, Partition: partition, Value: fmt.Append(nil, prefix, "-", partition, "-", round)})
-			}
+			// Each is noted as it is answered: a crash can fall between two answers of a round.
+			var answers sync.WaitGroup
+			answers.Add(elasticPartitions)
 			began := time.Now()
-			w.note(records, began, client.ProduceSync(t.Context(), records...).FirstErr())
+			for partition := range int32(elasticPartitions) {
+				record := &kgo.Record{Topic: elasticTopic, Partition: partition, Value: fmt.Append(nil, prefix, "-", partition, "-", round)}
+				client.Produce(t.Context(), record, func(r *kgo.Record, err error) {
+					defer answers.Done()
+					w.note(r, began, err)
+				})
+			}
+			answers.Wait()
 		}
 	})
 	t.Cleanup(func() { client.Close(); w.writer.Wait() })
 	return w
 }
 
-func (w *trickler) note(records []*kgo.Record, began time.Time, err error) {
+func (w *trickler) note(r *kgo.Record, began time.Time, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err != nil {
@@ -66,9 +72,7 @@ func (w *trickler) note(records []*kgo.Record, began time.Time, err error) {
 		return
 	}
 	w.slowest = max(w.slowest, time.Since(began))
-	for _, r := range records {
-		w.acknowledged[string(r.Value)] = time.Now()
-	}
+	w.acknowledged[string(r.Value)] = time.Now()
 }
 
 // carriesOn waits for more acknowledgements, logs the longest wait since the last call, and requires that no write failed.
