@@ -39,7 +39,12 @@ func stored(f traffic, firnConfigs ...string) func(*trial) {
 }
 
 // wide is not tiered on Kafka, whose tasks for so many partitions would take the whole machine at the interval set here.
-func wide(t *trial) (string, int64) { return t.plainTopic(t.plan.manyPartitions), 0 }
+func wide(t *trial) (string, int64) {
+	topic := t.plainTopic(t.plan.manyPartitions)
+	// Kafka's metadata is whole long before its brokers have made the partitions' files.
+	t.waitUntilStill(4*t.plan.settle, t.diskBytes)
+	return topic, 0
+}
 
 func activePartitions(t *trial) {
 	topic, _ := t.keep(wide)
